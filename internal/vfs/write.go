@@ -1,0 +1,48 @@
+package vfs
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"math/rand/v2"
+	"path/filepath"
+	"regexp"
+)
+
+var tempName = regexp.MustCompile(`^\.(.+)\.[0-9a-f]{16}\.tmp$`)
+
+// WriteNew creates path with the contents of r, atomically and durably, at the
+// cost of two syncs. If path exists, it is left alone and the error matches
+// fs.ErrExist. After any other error path is either absent or complete, and if
+// complete may not be durable. A crash can leave a file that TempTarget knows.
+func WriteNew(fsys FS, path string, r io.Reader) error {
+	dir := filepath.Dir(path)
+	temp := filepath.Join(dir, fmt.Sprintf(".%s.%016x.tmp", filepath.Base(path), rand.Uint64()))
+	f, err := fsys.Create(temp)
+	if err != nil {
+		return err
+	}
+	if _, err = io.Copy(f, r); err == nil {
+		err = f.Sync()
+	}
+	if err = errors.Join(err, f.Close()); err == nil {
+		err = fsys.Link(temp, path)
+	}
+	if removeErr := RemoveIfExists(fsys, temp); err == nil {
+		err = removeErr
+	}
+	if err != nil {
+		return err
+	}
+	return fsys.SyncDir(dir)
+}
+
+// TempTarget reports whether name, without its directory, is a temporary file
+// of WriteNew, and which name that file was going to get.
+func TempTarget(name string) (target string, ok bool) {
+	m := tempName.FindStringSubmatch(name)
+	if m == nil {
+		return "", false
+	}
+	return m[1], true
+}
