@@ -1,0 +1,44 @@
+// Package raw reads and writes the scalars inside a value without reflection.
+// It is the codecs' only use of package unsafe. The purego build tag swaps in
+// a slower twin built on reflect, which cannot reach unexported fields.
+package raw
+
+import (
+	"net/netip"
+	"reflect"
+	"slices"
+	"time"
+)
+
+// Scalar lists the types that Get and Set move.
+type Scalar interface {
+	bool | string | float32 | float64 | complex64 | complex128 | time.Time | netip.Addr
+}
+
+// Place is a position inside values of one type, reached through struct fields
+// and array elements only. Use it only with a Ref to a value of that type.
+type Place struct {
+	Type   reflect.Type // what is found there
+	Kind   reflect.Kind // Type's kind
+	offset uintptr
+	size   uintptr
+	path   []int
+}
+
+// Root is the place of a whole value of type t.
+func Root(t reflect.Type) Place { return Place{Type: t, Kind: t.Kind(), size: t.Size()} }
+
+// Field is the place of the i-th field of the struct at p.
+func (p Place) Field(i int) Place {
+	f := p.Type.Field(i)
+	return p.child(i, f.Type, f.Offset)
+}
+
+// Index is the place of the i-th element of the array at p.
+func (p Place) Index(i int) Place {
+	return p.child(i, p.Type.Elem(), uintptr(i)*p.Type.Elem().Size())
+}
+
+func (p Place) child(i int, t reflect.Type, offset uintptr) Place {
+	return Place{t, t.Kind(), p.offset + offset, t.Size(), append(slices.Clip(p.path), i)}
+}
