@@ -1,0 +1,132 @@
+package checkpoint
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"math/rand/v2"
+	"sync/atomic"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/trackstate/trackstate/internal/vfs"
+)
+
+const toyBatches = 11
+
+var bothStores = map[string]Store{"locked": Dir(testDir), "unlocked": unlocked{Dir(testDir)}}
+
+// crashImage is what a power loss left, and what had been promised by then.
+type crashImage struct {
+	mem   *vfs.Mem
+	acked uint64
+	op    vfs.Op
+}
+
+// crashImages runs the toy engine on mem up to batch last, and returns the images
+// of a power loss before each change and at the end.
+func crashImages(ctx context.Context, mem *vfs.Mem, store Store, last, acked uint64) ([]crashImage, error) {
+	var images []crashImage
+	e, keep := newToy(), rand.New(rand.NewPCG(1, 2))
+	crash := func(op vfs.Op) error {
+		if acked := max(acked, e.acked); op.Mutates {
+			images = append(images, crashImage{mem.Crash(nil), acked, op}, crashImage{mem.Crash(keep), acked, op})
+		}
+		return nil
+	}
+	mem.SetHook(crash)
+	err := e.run(vfs.With(ctx, mem), store, last)
+	return images, errors.Join(err, crash(vfs.Op{Mutates: true}))
+}
+
+// checkRestart requires that a restart has lost nothing, and then runs to the end.
+func checkRestart(ctx context.Context, image crashImage, store Store) (err error) {
+	ctx = vfs.With(ctx, image.mem.Crash(nil))
+	for _, last := range []uint64{0, toyBatches, 0} {
+		e := newToy()
+		if err := e.run(ctx, store, last); err != nil {
+			return err
+		}
+		if image.acked = max(image.acked, last); e.batch < image.acked {
+			return fmt.Errorf("batch %d was acknowledged, but the job is at %d", image.acked, e.batch)
+		}
+		if want := toyState(e.batch); !maps.Equal(want, e.state) {
+			return fmt.Errorf("state after batch %d is %v, want %v", e.batch, e.state, want)
+		}
+	}
+	return nil
+}
+
+func TestCrashAtEveryOperation(t *testing.T) {
+	for name, store := range bothStores {
+		t.Run(name, func(t *testing.T) {
+			images, err := crashImages(t.Context(), vfs.NewMem(), store, toyBatches, 0)
+			require.NoError(t, err)
+			require.Greater(t, len(images), 300)
+			recoveries := 0
+			for i, image := range images {
+				require.NoError(t, checkRestart(t.Context(), image, store), "crash %d, before %+v", i, image.op)
+				if i%13 != 0 {
+					continue
+				}
+				again, err := crashImages(t.Context(), image.mem, store, 0, image.acked)
+				require.NoError(t, err)
+				for _, second := range again {
+					require.NoError(t, checkRestart(t.Context(), second, store), "crash %d, then before %+v", i, second.op)
+				}
+				recoveries += len(again)
+			}
+			t.Logf("%d crashes, and %d more during recovery", len(images), recoveries)
+		})
+	}
+}
+
+func TestCrashSuiteNoticesAMissingSync(t *testing.T) {
+	for _, kind := range []vfs.Kind{vfs.OpSync, vfs.OpSyncDir} {
+		mem := vfs.NewMem()
+		mem.IgnoreSync(kind)
+		images, err := crashImages(t.Context(), mem, Dir(testDir), toyBatches, 0)
+		require.NoError(t, err)
+		require.Error(t, checkRestart(t.Context(), images[len(images)-2], Dir(testDir)), "without %s", kind)
+	}
+}
+
+func TestFailEveryOperation(t *testing.T) {
+	errInjected := errors.New("no space left on device")
+	for _, forGood := range []bool{false, true} {
+		for n := int64(1); ; n++ {
+			ctx, mem := onMem(t)
+			require.NoError(t, newToy().run(ctx, Dir(testDir), 3))
+			var count atomic.Int64
+			var failed vfs.Op
+			mem.SetHook(func(op vfs.Op) error {
+				if count.Add(1) == n {
+					failed = op
+				} else if count.Load() < n || !forGood {
+					return nil
+				}
+				return errInjected
+			})
+			e := newToy()
+			err := e.run(ctx, Dir(testDir), 7)
+			if count.Load() < n {
+				require.NoError(t, err)
+				require.Greater(t, n, int64(200))
+				break
+			}
+			if err != nil || failed.Mutates && failed.Kind != vfs.OpRemove {
+				require.ErrorIs(t, err, errInjected, "operation %d, %+v", n, failed)
+				require.NotErrorIs(t, err, ErrDamaged, "operation %d, %+v", n, failed)
+			}
+			// The next process sees what the failed one left unsynced, and must make
+			// it durable before it relies on it.
+			mem.SetHook(nil)
+			next := newToy()
+			require.NoError(t, next.run(ctx, Dir(testDir), 0), "operation %d, %+v", n, failed)
+			require.GreaterOrEqual(t, next.batch, e.acked)
+			require.NoError(t, checkRestart(ctx, crashImage{mem: mem, acked: next.batch}, Dir(testDir)), "operation %d, %+v", n, failed)
+		}
+	}
+}

@@ -1,0 +1,118 @@
+package checkpoint
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"path/filepath"
+	"strings"
+
+	"github.com/trackstate/trackstate/internal/vfs"
+)
+
+const lockName = "lock"
+
+// Dir returns a Store that keeps each object as a file in the directory at path,
+// which is made when first needed. The file system must support hard links. Open
+// locks the directory, so that a second process gets ErrLocked.
+func Dir(path string) Store { return dirStore(filepath.Clean(path)) }
+
+type dirStore string
+
+func (d dirStore) String() string { return string(d) }
+
+func (d dirStore) path(ctx context.Context, name string) (string, error) {
+	if !filepath.IsLocal(name) || name != filepath.Base(name) {
+		return "", fmt.Errorf("object name %q is not a plain file name: %w", name, fs.ErrInvalid)
+	}
+	return filepath.Join(string(d), name), ctx.Err()
+}
+
+func (d dirStore) Create(ctx context.Context, name string, r io.Reader) error {
+	path, err := d.path(ctx, name)
+	if err != nil {
+		return err
+	}
+	fsys := vfs.From(ctx)
+	if _, err = fsys.Stat(string(d)); errors.Is(err, fs.ErrNotExist) {
+		err = fsys.MkdirAll(string(d))
+	}
+	if err != nil {
+		return err
+	}
+	return vfs.WriteNew(fsys, path, r)
+}
+
+func (d dirStore) Open(ctx context.Context, name string) (io.ReadCloser, error) {
+	path, err := d.path(ctx, name)
+	if err != nil {
+		return nil, err
+	}
+	return vfs.From(ctx).Open(path)
+}
+
+func (d dirStore) Delete(ctx context.Context, name string) error {
+	path, err := d.path(ctx, name)
+	if err != nil {
+		return err
+	}
+	return vfs.RemoveIfExists(vfs.From(ctx), path)
+}
+
+func (d dirStore) List(ctx context.Context, prefix string) ([]Object, error) {
+	fsys := vfs.From(ctx)
+	names, err := fsys.ReadDir(string(d))
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, err
+	}
+	var objects []Object
+	for _, name := range names {
+		if !strings.HasPrefix(name, prefix) || name == lockName || isOurTemp(name) {
+			continue
+		}
+		switch info, err := fsys.Stat(filepath.Join(string(d), name)); {
+		case errors.Is(err, fs.ErrNotExist): // deleted meanwhile
+		case err != nil:
+			return nil, err
+		case !info.IsDir:
+			objects = append(objects, Object{Name: name, Size: info.Size})
+		}
+	}
+	return objects, ctx.Err()
+}
+
+func isOurTemp(name string) bool {
+	target, ok := vfs.TempTarget(name)
+	if ok {
+		_, ok = parseName(target)
+	}
+	return ok
+}
+
+// lock takes the directory for this process, and removes the temporary files of
+// earlier ones.
+func (d dirStore) lock(ctx context.Context) (io.Closer, error) {
+	fsys := vfs.From(ctx)
+	if err := fsys.MkdirAll(string(d)); err != nil {
+		return nil, fmt.Errorf("make the directory: %w", err)
+	}
+	lock, err := fsys.Lock(filepath.Join(string(d), lockName))
+	if errors.Is(err, vfs.ErrLocked) {
+		return nil, fmt.Errorf("%w; stop that one, or give this job a directory of its own", ErrLocked)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("lock the directory: %w", err)
+	}
+	names, err := fsys.ReadDir(string(d))
+	for _, name := range names {
+		if err == nil && isOurTemp(name) {
+			err = vfs.RemoveIfExists(fsys, filepath.Join(string(d), name))
+		}
+	}
+	if err != nil {
+		return nil, errors.Join(err, lock.Close())
+	}
+	return lock, nil
+}

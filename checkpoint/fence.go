@@ -1,0 +1,90 @@
+package checkpoint
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io/fs"
+)
+
+// Fencing rests on one order of events. A new run claims its epoch and then lists
+// the store; a running one writes and then checks its claim. So a write whose
+// check passed is in every later run's listing. A write whose check failed is
+// never acted on by its author, but may turn up at any time. Names carry the
+// epoch, so such a write collides with nothing and loses to any newer run's.
+
+// claimEpoch takes the epoch after those in l, and returns a listing made after
+// that, which older runs can no longer add anything acknowledged to.
+func (j *Job) claimEpoch(ctx context.Context, l listing) (listing, error) {
+	j.epoch, j.claim = l.newestEpoch()+1, rand.Text()
+	err := j.write(ctx, objectName{kind: epochObject, epoch: j.epoch}, []byte(j.claim))
+	if errors.Is(err, fs.ErrExist) {
+		return nil, j.fenced()
+	}
+	if err != nil {
+		return nil, err
+	}
+	for _, older := range l.of(epochObject) {
+		if err := j.store.Delete(ctx, older.String()); err != nil {
+			return nil, fmt.Errorf("delete %s: %w", older, err)
+		}
+	}
+	if l, err = listObjects(ctx, j.store, ""); err == nil && l.newestEpoch() > j.epoch {
+		return nil, j.fenced()
+	}
+	return l, err
+}
+
+func (j *Job) fenced() error {
+	return fmt.Errorf("%w, or deleted: epoch %d is no longer this run's; run one copy of a job at a time", ErrFenced, j.epoch)
+}
+
+// checkFence makes one request to learn whether this run still owns the store.
+func (j *Job) checkFence(ctx context.Context) error {
+	own := objectName{kind: epochObject, epoch: j.epoch}
+	if j.lock != nil {
+		// A directory cannot be listed by prefix, so read the claim instead.
+		claim, err := j.read(ctx, own)
+		if errors.Is(err, ErrDamaged) || err == nil && string(claim) != j.claim {
+			return j.fenced()
+		}
+		return err
+	}
+	// Over a network a repeated request can bring a deleted claim back, so look
+	// for newer ones too. The newest claim is never deleted.
+	l, err := listObjects(ctx, j.store, string(epochObject)+"-")
+	if _, held := l[own]; err == nil && (!held || l.newestEpoch() > j.epoch) {
+		return j.fenced()
+	}
+	return err
+}
+
+// writeFenced returns nil only if every later run will see the object.
+func (j *Job) writeFenced(ctx context.Context, name objectName, parts ...[]byte) error {
+	if err := j.write(ctx, name, parts...); err != nil {
+		return err
+	}
+	return j.checkFence(ctx)
+}
+
+// adopt writes the last entry of a log again under this run's epoch. That entry
+// may never have been acknowledged, and another fenced run may be about to store
+// a different one. This run is going to act on it, so it has to win for good.
+func (j *Job) adopt(ctx context.Context, log []objectName) error {
+	if len(log) == 0 {
+		return nil
+	}
+	tail := &log[len(log)-1]
+	data, err := j.read(ctx, *tail)
+	if err != nil {
+		return err
+	}
+	old := *tail
+	tail.epoch = j.epoch
+	if err := j.writeFenced(ctx, *tail, data); err != nil {
+		return err
+	}
+	j.discard(ctx, old.String())
+	return nil
+}

@@ -1,0 +1,275 @@
+package checkpoint
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"log/slog"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+const (
+	defaultBufferBytes = 64 << 20
+	minBufferBytes     = 2 << 20
+)
+
+// Options are the settings of Open. The zero value is good.
+type Options struct {
+	// Logger gets warnings about damage that was got round and about clean-up that
+	// failed. The default is slog.Default().
+	Logger *slog.Logger
+	// BufferBytes bounds memory: half is for rows on their way to the store, and
+	// half for merging. The default is 64 MiB, and less than 2 MiB counts as that.
+	BufferBytes int64
+	// OnSaved is called from the background after each manifest has committed, and
+	// before Wait returns. It must not call Begin, Wait or Close.
+	OnSaved func(Saved)
+}
+
+// Saved gives the figures of one checkpoint.
+type Saved struct {
+	Batch uint64
+	// Rows and Bytes are what this checkpoint added, MergedBytes what merging has
+	// written since the one before, and StoredBytes the size of all its segments.
+	Rows, Bytes, MergedBytes, StoredBytes int64
+	// Took runs from Begin to the manifest's commit.
+	Took time.Duration
+}
+
+// Job is one run's exclusive hold on a store. Its methods are safe for concurrent
+// use, except that one goroutine at a time may journal and one may checkpoint.
+// After a failed write of the journal or a checkpoint every later one fails too:
+// what reached the store is unknown until it is opened again.
+type Job struct {
+	records
+	options Options
+	// background outlives the context of Open, and keeps its values.
+	background context.Context
+	lock       io.Closer // nil unless the store is a Dir
+	epoch      uint64
+	claim      string
+
+	// These belong to the checkpoint in flight, or to Close.
+	previous   storedManifest
+	manifests  uint64 // the highest manifest number so far
+	savedMark  bool
+	merging    *mergeRound
+	mergedSize atomic.Int64
+
+	mu        sync.Mutex
+	current   storedManifest
+	journal   map[uint64]objectName
+	last      uint64 // the newest batch that is journaled or being saved
+	committed uint64
+	inboxes   map[uint64]*Inbox
+	pins      map[string]int // segments that clean-up must leave
+	writer    *Writer        // the latest
+	err       error
+	closed    bool
+}
+
+var errClosed = fmt.Errorf("the job is closed: %w", fs.ErrClosed)
+
+// Open takes the store for this run and finds the point to go on from; an empty
+// store becomes a new job. On a Dir a second process gets ErrLocked. On any other
+// store the newer run wins, and the older one's next write gets ErrFenced.
+//
+// If the newest manifest is unusable, Open falls back to an older one, provided
+// that the journal leads from there to the last batch. Otherwise it returns
+// ErrDamaged or ErrUnknownFormat, and deletes no data.
+func Open(ctx context.Context, store Store, options Options) (*Job, error) {
+	if store == nil {
+		return nil, errors.New("checkpoint: the store is nil; use checkpoint.Dir or s3.Open")
+	}
+	options.Logger = cmp.Or(options.Logger, slog.Default())
+	options.BufferBytes = max(cmp.Or(options.BufferBytes, defaultBufferBytes), minBufferBytes)
+	j := &Job{
+		records: records{store: store}, options: options, background: context.WithoutCancel(ctx),
+		journal: map[uint64]objectName{}, inboxes: map[uint64]*Inbox{}, pins: map[string]int{},
+	}
+	if dir, ok := store.(dirStore); ok {
+		var err error
+		if j.lock, err = dir.lock(ctx); err != nil {
+			return nil, located(store, err)
+		}
+	}
+	if err := j.open(ctx); err != nil {
+		return nil, errors.Join(located(store, err), j.Close())
+	}
+	return j, nil
+}
+
+func (j *Job) open(ctx context.Context) error {
+	l, err := listObjects(ctx, j.store, "")
+	if err != nil {
+		return err
+	}
+	if j.records, err = readOrCreateJob(ctx, j.store, l); err != nil {
+		return err
+	}
+	if l, err = j.claimEpoch(ctx, l); err != nil {
+		return err
+	}
+	p, err := j.recover(ctx, l, true)
+	if err == nil {
+		err = j.resume(ctx, l, p)
+	}
+	if err != nil {
+		if fenced := j.checkFence(ctx); errors.Is(fenced, ErrFenced) {
+			return fenced // the newer run's clean-up can look like damage
+		}
+		return err
+	}
+	for _, reason := range p.skipped {
+		j.options.Logger.Warn("checkpoint is damaged; recovering from an older one and the journal, with nothing lost",
+			"store", j.store.String(), "batch", p.base.Batch, "reason", reason)
+	}
+	if j.lock != nil && len(p.skipped) == 0 {
+		// Without the lock, an older run's manifest could still arrive and make
+		// today's garbage the state that the next run starts from.
+		j.cleanUp(ctx)
+	}
+	return nil
+}
+
+func readOrCreateJob(ctx context.Context, store Store, l listing) (records, error) {
+	if len(l) == 0 {
+		name := objectName{kind: jobObject}
+		r := records{store: store, jobID: strings.ToLower(rand.Text())}
+		if err := r.write(ctx, name, []byte(r.jobID)); !errors.Is(err, fs.ErrExist) {
+			return r, err
+		}
+		l = listing{name: 0}
+	}
+	return readJob(ctx, store, l)
+}
+
+func (j *Job) resume(ctx context.Context, l listing, p recovery) error {
+	j.current, j.previous = p.base, p.previous
+	j.last, j.committed = p.lastBatch(), p.committed
+	j.savedMark = len(l.of(savedObject)) > 0
+	for _, name := range l.of(manifestObject) {
+		j.manifests = max(j.manifests, name.id)
+	}
+	if err := j.adopt(ctx, p.journal); errors.Is(err, ErrDamaged) {
+		return fmt.Errorf("%w; %s", err, wayOut)
+	} else if err != nil {
+		return err
+	}
+	for _, name := range p.journal {
+		j.journal[name.number] = name
+	}
+	return j.openInboxes(ctx, l)
+}
+
+// ID identifies the job. It is made by the first Open, and a backup keeps it.
+func (j *Job) ID() string { return j.jobID }
+
+// Epoch numbers this run. It rises with each Open.
+func (j *Job) Epoch() uint64 { return j.epoch }
+
+// Fresh reports whether no batch was ever journaled and nothing was ever saved.
+func (j *Job) Fresh() bool {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	return j.last == 0 && !j.current.exists()
+}
+
+// Manifest returns a copy of the last committed manifest. In a new job it is at
+// batch 0 and has no tables.
+func (j *Job) Manifest() Manifest {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	return j.current.clone()
+}
+
+// Read is ReadSegments for a table of the last committed manifest, whose segments
+// are kept until it returns. A table that is not there has no rows.
+func (j *Job) Read(ctx context.Context, table string, fn func(rows []Row) error) error {
+	j.mu.Lock()
+	t, _ := j.current.Table(table)
+	names := segmentNames(t.Segments)
+	j.pinLocked(1, names)
+	j.mu.Unlock()
+	defer j.pin(-1, names...)
+	return ReadSegments(ctx, j.store, t.Segments, fn)
+}
+
+// Err returns the first failure of a write, also one in the background. It does
+// not block.
+func (j *Job) Err() error {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	return j.err
+}
+
+// writable returns the reason why nothing more may be written, if there is one.
+func (j *Job) writable() error {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	if j.err == nil && j.closed {
+		return located(j.store, errClosed)
+	}
+	return j.err
+}
+
+// fail records err, unless it is nil, and returns the job's first failure.
+func (j *Job) fail(err error) error {
+	if err == nil {
+		return nil
+	}
+	if errors.Is(err, ErrDamaged) || errors.Is(err, fs.ErrNotExist) {
+		if fenced := j.checkFence(j.background); errors.Is(fenced, ErrFenced) {
+			err = fenced // the newer run has cleaned up
+		}
+	}
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	if j.err == nil {
+		j.err = located(j.store, err)
+	}
+	return j.err
+}
+
+// Wait waits for the checkpoint in flight, if Commit was called, and returns Err.
+func (j *Job) Wait(ctx context.Context) error {
+	j.mu.Lock()
+	w := j.writer
+	j.mu.Unlock()
+	if w != nil && w.ended.Load() {
+		select {
+		case <-w.done:
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+	return j.Err()
+}
+
+// Close waits for a committed checkpoint or aborts an open one, cancels merges,
+// releases the lock and returns Err. No goroutine stays. A second call is harmless.
+func (j *Job) Close() error {
+	j.mu.Lock()
+	w, again := j.writer, j.closed
+	j.closed = true
+	j.mu.Unlock()
+	if again {
+		return j.Err()
+	}
+	if w != nil {
+		w.Abort()
+		<-w.done
+	}
+	j.discardMerges()
+	if j.lock != nil {
+		return errors.Join(j.Err(), located(j.store, j.lock.Close()))
+	}
+	return j.Err()
+}

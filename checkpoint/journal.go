@@ -1,0 +1,80 @@
+package checkpoint
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+)
+
+// Journaled returns the newest journaled batch, or the manifest's if there is none
+// after it, and whether that batch's output is known to be committed. All batches
+// before it are.
+func (j *Job) Journaled() (last uint64, committed bool) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	return j.last, j.committed >= j.last
+}
+
+// Entry returns what Append stored for a batch after the manifest's.
+func (j *Job) Entry(ctx context.Context, batch uint64) ([]byte, error) {
+	j.mu.Lock()
+	name, ok := j.journal[batch]
+	j.mu.Unlock()
+	if !ok {
+		return nil, located(j.store, fmt.Errorf("journal entry for batch %d: %w", batch, fs.ErrNotExist))
+	}
+	entry, err := j.read(ctx, name)
+	if errors.Is(err, ErrDamaged) {
+		err = fmt.Errorf("%w; %s", err, wayOut)
+	}
+	return entry, located(j.store, err)
+}
+
+// Append journals the batch after the one that Journaled returns, and so declares
+// that one committed. After a nil result every later run sees the entry. After an
+// error a later run may see it, whole.
+func (j *Job) Append(ctx context.Context, batch uint64, entry []byte) error {
+	if err := j.writable(); err != nil {
+		return err
+	}
+	if last, _ := j.Journaled(); batch != last+1 {
+		return located(j.store, fmt.Errorf("cannot journal batch %d: the next batch is %d", batch, last+1))
+	}
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	name := objectName{kind: journalObject, number: batch, epoch: j.epoch}
+	if err := j.writeFenced(ctx, name, entry); err != nil {
+		return j.fail(err)
+	}
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	j.journal[batch], j.last = name, batch
+	return nil
+}
+
+// MarkCommitted records that a journaled batch's output is committed, so that a
+// later run does not offer it again. The next Append or Commit says the same, so
+// it is worth its write only when neither is about to follow.
+func (j *Job) MarkCommitted(ctx context.Context, batch uint64) error {
+	if err := j.writable(); err != nil {
+		return err
+	}
+	switch last, committed := j.Journaled(); {
+	case batch > last:
+		return located(j.store, fmt.Errorf("cannot mark batch %d committed: the journal ends at batch %d", batch, last))
+	case batch < last || committed:
+		return nil
+	case ctx.Err() != nil:
+		return ctx.Err()
+	}
+	// The mark is true whoever writes it, so it needs neither epoch nor fence.
+	if err := j.write(ctx, objectName{kind: commitObject, number: batch}); err != nil && !errors.Is(err, fs.ErrExist) {
+		return j.fail(err)
+	}
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	j.committed = max(j.committed, batch)
+	return nil
+}

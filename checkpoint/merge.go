@@ -1,0 +1,214 @@
+package checkpoint
+
+import (
+	"context"
+	"maps"
+	"slices"
+)
+
+const (
+	readerMemory = 5 * blockSize / 2 // about what an open segment holds
+	maxFanIn     = 64
+)
+
+// scratch is where a merge keeps sorted runs that do not fit in memory.
+type scratch interface {
+	write(ctx context.Context, rows rowSource) (Segment, error)
+	location() Store
+	remove(name string)
+}
+
+// merger is an external merge sort of segments in which the newest row of each
+// key and sub-key wins. Values are never decoded. It serves one merge.
+type merger struct {
+	source  Store
+	scratch scratch
+	memory  int64
+
+	temporary map[string]bool // the runs that are in scratch
+}
+
+// merge calls consume with the merged rows, in order. By then every object that
+// it needs is open.
+func (m *merger) merge(ctx context.Context, inputs []Segment, dropDeletions bool, consume func(rowSource) error) error {
+	m.temporary = map[string]bool{}
+	defer func() { m.release(slices.Sorted(maps.Keys(m.temporary))) }()
+	fanIn := int(min(max(m.memory/readerMemory, 4), maxFanIn))
+	runs, rest, err := m.sortRuns(ctx, inputs, fanIn)
+	for err == nil && len(runs) > fanIn {
+		runs, err = m.reduce(ctx, runs, fanIn)
+	}
+	if err != nil {
+		return err
+	}
+	return m.mergeRuns(ctx, runs, rest, dropDeletions, consume)
+}
+
+// sortRuns turns inputs into sorted runs, oldest first. If there are few, the
+// newest stays in memory and is returned as rest.
+func (m *merger) sortRuns(ctx context.Context, inputs []Segment, fanIn int) (runs []string, rest rowSource, err error) {
+	s := newSorter(m.memory*3/4, inputs)
+	spill := func() error {
+		if s.empty() {
+			return nil
+		}
+		run, err := m.writeRun(ctx, s.sorted())
+		runs = append(runs, run)
+		s.reset()
+		return err
+	}
+	add := func(row *Row, _ bool) (err error) {
+		if !s.fits(row) {
+			err = spill()
+		}
+		s.add(row)
+		return err
+	}
+	for _, input := range inputs {
+		if input.Sorted && input.RawSize > smallMerge {
+			err = spill()
+			runs = append(runs, input.Name)
+		} else {
+			err = scanSegment(ctx, m.source, input.Name, add)
+		}
+		if err != nil {
+			return nil, nil, err
+		}
+	}
+	if int64(len(runs))*readerMemory <= m.memory/4 && len(runs) <= fanIn {
+		return runs, s.sorted(), nil
+	}
+	err = spill()
+	return runs, nil, err
+}
+
+func (m *merger) writeRun(ctx context.Context, rows rowSource) (string, error) {
+	run, err := m.scratch.write(ctx, rows)
+	if err == nil {
+		m.temporary[run.Name] = true
+	}
+	return run.Name, err
+}
+
+func (m *merger) release(runs []string) {
+	for _, run := range runs {
+		if m.temporary[run] {
+			m.scratch.remove(run)
+			delete(m.temporary, run)
+		}
+	}
+}
+
+// reduce makes one pass that joins neighbouring runs. It starts at the newest,
+// which are the smallest, and stops once fanIn are left.
+func (m *merger) reduce(ctx context.Context, runs []string, fanIn int) ([]string, error) {
+	for end := len(runs); end > 1 && len(runs) > fanIn; {
+		start := end - min(end, fanIn, len(runs)-fanIn+1)
+		var joined string
+		err := m.mergeRuns(ctx, runs[start:end], nil, false, func(rows rowSource) (err error) {
+			joined, err = m.writeRun(ctx, rows)
+			return err
+		})
+		if err != nil {
+			return nil, err
+		}
+		m.release(runs[start:end])
+		runs, end = slices.Replace(runs, start, end, joined), start
+	}
+	return runs, nil
+}
+
+func (m *merger) mergeRuns(ctx context.Context, runs []string, rest rowSource, dropDeletions bool, consume func(rowSource) error) error {
+	var sources []rowSource
+	for _, run := range runs {
+		store := m.source
+		if m.temporary[run] {
+			store = m.scratch.location()
+		}
+		r, err := openSegment(ctx, store, run)
+		if err != nil {
+			return err
+		}
+		defer r.close()
+		sources = append(sources, r.nextRow)
+	}
+	if rest != nil {
+		sources = append(sources, rest)
+	}
+	h := rowHeap{dropDeletions: dropDeletions}
+	if err := h.init(sources); err != nil {
+		return err
+	}
+	return consume(h.next)
+}
+
+// rowHeap merges sorted sources. Its top is the least row, from the newest source
+// that has it.
+type rowHeap struct {
+	heads         []rowHead
+	dropDeletions bool
+	last          Row // the key and sub-key that were last on top
+	started       bool
+}
+
+type rowHead struct {
+	row    *Row
+	source rowSource
+	age    int // higher is newer
+}
+
+func (h *rowHeap) init(sources []rowSource) error {
+	for age, source := range sources {
+		row, err := source()
+		if err != nil {
+			return err
+		}
+		if row != nil {
+			h.heads = append(h.heads, rowHead{row, source, age})
+		}
+	}
+	for i := len(h.heads)/2 - 1; i >= 0; i-- {
+		h.down(i)
+	}
+	return nil
+}
+
+func (h *rowHeap) less(a, b int) bool {
+	order := compareRows(h.heads[a].row, h.heads[b].row)
+	return order < 0 || order == 0 && h.heads[a].age > h.heads[b].age
+}
+
+func (h *rowHeap) down(i int) {
+	for child := 2*i + 1; child < len(h.heads); i, child = child, 2*child+1 {
+		if child+1 < len(h.heads) && h.less(child+1, child) {
+			child++
+		}
+		if !h.less(child, i) {
+			return
+		}
+		h.heads[i], h.heads[child] = h.heads[child], h.heads[i]
+	}
+}
+
+func (h *rowHeap) next() (_ *Row, err error) {
+	for len(h.heads) > 0 {
+		top := &h.heads[0]
+		if !h.started || compareRows(top.row, &h.last) != 0 {
+			h.started = true
+			h.last.Key = append(h.last.Key[:0], top.row.Key...)
+			h.last.Sub = append(h.last.Sub[:0], top.row.Sub...)
+			if !top.row.Deleted || !h.dropDeletions {
+				return top.row, nil
+			}
+		}
+		if top.row, err = top.source(); err != nil {
+			return nil, err
+		}
+		if top.row == nil {
+			end := len(h.heads) - 1
+			h.heads[0], h.heads = h.heads[end], h.heads[:end]
+		}
+		h.down(0)
+	}
+	return nil, nil
+}

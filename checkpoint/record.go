@@ -1,0 +1,79 @@
+package checkpoint
+
+import (
+	"context"
+	"fmt"
+	"io"
+)
+
+// records reads and writes the objects that are handled whole: all but segments.
+// Their checksums depend on the job's ID, so another job's are never accepted.
+type records struct {
+	store Store
+	jobID string
+}
+
+func (r records) seed(name objectName) string {
+	if name.kind == jobObject || name.kind == segmentObject {
+		return name.String()
+	}
+	return r.jobID + "/" + name.String()
+}
+
+// write stores the concatenation of parts.
+func (r records) write(ctx context.Context, name objectName, parts ...[]byte) error {
+	e := newEncoder(r.seed(name), false, func() ([]byte, error) {
+		if len(parts) == 0 {
+			return nil, io.EOF
+		}
+		part := parts[0]
+		parts = parts[1:]
+		return part, nil
+	})
+	if err := r.store.Create(ctx, name.String(), e); err != nil {
+		return fmt.Errorf("write %s: %w", name, err)
+	}
+	return nil
+}
+
+func (r records) read(ctx context.Context, name objectName) (data []byte, err error) {
+	err = r.scan(ctx, name, func(d *decoder) {
+		if data == nil {
+			data, d.block = d.block, nil
+		} else {
+			data = append(data, d.block...)
+		}
+	})
+	if err != nil {
+		return nil, err
+	}
+	return data, nil
+}
+
+// check verifies an object of any kind, and keeps none of it.
+func (r records) check(ctx context.Context, name objectName) error {
+	return r.scan(ctx, name, func(*decoder) {})
+}
+
+func (r records) scan(ctx context.Context, name objectName, onBlock func(*decoder)) error {
+	d, err := openObject(ctx, r.store, name.String(), r.seed(name))
+	if err != nil {
+		return err
+	}
+	defer d.close()
+	for {
+		if block, err := d.next(); block == nil {
+			return err
+		}
+		onBlock(d)
+	}
+}
+
+// located adds the package and the store's location to an error that is leaving
+// the package.
+func located(store Store, err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("checkpoint %s: %w", store, err)
+}
