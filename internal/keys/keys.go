@@ -156,7 +156,7 @@ func readLeaves(r *reader, leaves []leaf, k raw.Ref) {
 }
 
 func malformed(t schema.Type, b []byte) error {
-	return fmt.Errorf("%w: the %d bytes starting %x do not encode a %s", ErrMalformed, len(b), string(b[:min(len(b), 32)]), t)
+	return fmt.Errorf("%w: the %d bytes starting %x are not a key of type %s", ErrMalformed, len(b), string(b[:min(len(b), 32)]), t)
 }
 
 // Hash is the hash that assigns an encoded key to its partition: XXH3-64 with

@@ -145,7 +145,7 @@ func Parse(t schema.Type, text string) ([]byte, error) {
 	}
 	b, err := parse([]byte{}, &t, text, true)
 	if err != nil {
-		return nil, fmt.Errorf("%w: %q is not a %s: %w", ErrMalformed, text, t, err)
+		return nil, fmt.Errorf("%w: %q is not of type %s: %w", ErrMalformed, text, t, err)
 	}
 	return b, nil
 }
