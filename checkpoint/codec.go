@@ -41,12 +41,13 @@ func (c *Codec[T]) Decode(b []byte, v *T) error { return c.codec.Decode(b, v) }
 func (c *Codec[T]) Clone(v *T) (T, error) { return c.codec.Clone(v) }
 
 // Flat reports whether T holds no string, slice, map or pointer, so that Size
-// is always zero.
+// is always zero and assignment is a deep copy.
 func (c *Codec[T]) Flat() bool { return c.codec.Flat() }
 
-// Size estimates the heap bytes that *v points to, leaving out T's own size.
-// Slices and maps of more than 32 elements are sampled, maps at random, so two
-// calls may differ. Memory that is reached twice counts twice.
+// Size estimates the heap bytes that *v points to, leaving out T's own size and
+// fields tagged msgpack:"-". Slices and maps of more than 32 elements are
+// sampled, maps at random, so two calls may differ. Memory that is reached twice
+// counts twice.
 func (c *Codec[T]) Size(v *T) int { return c.codec.Size(v) }
 
 // Type describes T as a checkpoint records it.

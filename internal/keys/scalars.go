@@ -44,11 +44,19 @@ func appendInt(dst []byte, v int64) []byte {
 
 // appendTagged appends tag and the low n bytes of v.
 func appendTagged(dst []byte, tag byte, v uint64, n int) []byte {
+	switch n {
+	case 1:
+		return append(dst, tag, byte(v))
+	case 2:
+		return append(dst, tag, byte(v>>8), byte(v))
+	case 3:
+		return append(dst, tag, byte(v>>16), byte(v>>8), byte(v))
+	}
 	dst = append(dst, tag)
-	for n--; n >= 0; n-- {
+	for n--; n >= 4; n-- {
 		dst = append(dst, byte(v>>(8*n&63)))
 	}
-	return dst
+	return binary.BigEndian.AppendUint32(dst, uint32(v))
 }
 
 func appendBool(dst []byte, v bool) []byte {

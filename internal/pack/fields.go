@@ -62,7 +62,7 @@ func (p planner) declaredFields(t reflect.Type, path string) ([]field, error) {
 	for sf := range t.Fields() {
 		tag := tagparser.Parse(sf.Tag.Get("msgpack"))
 		omitAll = omitAll || sf.Name == "_msgpack" && tag.HasOption("omitempty")
-		if tag.Name == "-" || sf.Name == "_" || sf.Name == "_msgpack" || !sf.IsExported() && sf.Type.Size() == 0 {
+		if isLeftOut(sf) || sf.Name == "_" || sf.Name == "_msgpack" || !sf.IsExported() && sf.Type.Size() == 0 {
 			continue
 		}
 		at := schema.Join(path, sf.Name)
@@ -84,6 +84,12 @@ func (p planner) declaredFields(t reflect.Type, path string) ([]field, error) {
 		fields = append(fields, f)
 	}
 	return fields, nil
+}
+
+// isLeftOut reports whether sf is tagged msgpack:"-". Such a field often holds
+// a handle that other goroutines use, so nothing here follows it.
+func isLeftOut(sf reflect.StructField) bool {
+	return tagparser.Parse(sf.Tag.Get("msgpack")).Name == "-"
 }
 
 // exposesFields reports whether reflection can fill in the unexported sf

@@ -75,6 +75,21 @@ func TestFlatTypesPointToNothingThatCounts(t *testing.T) {
 	assert.False(t, codecFor[big.Int](t).Flat())
 }
 
+func TestFieldsLeftOutAreNeverFollowed(t *testing.T) {
+	type state struct {
+		N      int
+		Handle map[int]int `msgpack:"-"`
+	}
+	c, v := codecFor[state](t), state{1, map[int]int{1: 1}}
+	assert.Zero(t, c.Size(&v))
+	assert.False(t, c.Flat())
+	clone, err := c.Clone(&v)
+	assert.NoError(t, err)
+	assert.Equal(t, state{N: 1}, clone)
+	_, shared := Overlap(v, v)
+	assert.False(t, shared)
+}
+
 func TestOverlapFindsSharedMutableMemory(t *testing.T) {
 	s, m, p := make([]int, 4), map[int]int{}, &Base{}
 	type holder = pair[any, any]

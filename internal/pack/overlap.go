@@ -46,8 +46,8 @@ func isMutableRef(k reflect.Kind) bool {
 
 // Overlap reports whether a and b reach the same mutable memory through
 // pointers, maps or slices (up to their capacity), unexported fields included.
-// Strings and time zones never change, so they do not count. The path, such as
-// "Items[2].Tags", leads from a to the shared memory; it is empty if a itself
+// Strings, time zones and fields tagged msgpack:"-" do not count. The path, such
+// as "Items[2].Tags", leads from a to the shared memory; it is empty if a itself
 // is the shared pointer, map or slice.
 func Overlap(a, b any) (path string, shared bool) {
 	var spans []span
@@ -118,8 +118,8 @@ func (w *walker) inside(v reflect.Value) bool {
 		return w.value(v.Elem())
 	case reflect.Struct:
 		for i := range v.NumField() {
-			if w.value(v.Field(i)) {
-				return w.step("." + v.Type().Field(i).Name)
+			if f := v.Type().Field(i); !isLeftOut(f) && w.value(v.Field(i)) {
+				return w.step("." + f.Name)
 			}
 		}
 	case reflect.Slice, reflect.Array:

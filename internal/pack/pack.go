@@ -129,8 +129,8 @@ func (c *Codec[T]) Clone(v *T) (T, error) {
 	return clone, nil
 }
 
-// Flat reports whether Size is zero for every T.
-func (c *Codec[T]) Flat() bool { return c.layout == nil }
+// Flat reports whether, for every T, Size is zero and assignment is a deep copy.
+func (c *Codec[T]) Flat() bool { return c.layout == nil && c.plan.immutable }
 
 // Size estimates the heap bytes that *v points to.
 func (c *Codec[T]) Size(v *T) int {
@@ -146,5 +146,5 @@ func (c *Codec[T]) Size(v *T) int {
 	size := s.value(c.layout, reflect.ValueOf(held).Elem())
 	*held = zero
 	c.scratch.Put(held)
-	return int(min(size, math.MaxInt>>16|math.MaxInt32)) // a cycle multiplies its samples without limit
+	return int(min(size, maxSize))
 }

@@ -10,11 +10,15 @@ import (
 const (
 	maxSamples = 32      // elements measured in one slice or map
 	maxVisits  = 1 << 14 // references followed in one value, which also ends cycles
+
+	// maxSize caps an estimate, which a cycle multiplies without limit, far
+	// enough below the largest 64-bit int for estimates to be summed.
+	maxSize = min(1<<40, math.MaxInt/2)
 )
 
-// layout is the plan for measuring one type. Unlike a node it covers fields
-// that are not stored, and the insides of types that encode themselves. A nil
-// layout means that the type points to nothing that counts.
+// layout is the plan for measuring one type. Unlike a node it covers the insides
+// of types that encode themselves. A nil layout means that the type points to
+// nothing that counts.
 type layout struct {
 	kind      reflect.Kind
 	unit      int // bytes of an element, a pointer's target or a map's slot
@@ -60,6 +64,9 @@ func buildLayout(t reflect.Type, built map[reflect.Type]*layout) *layout {
 		l.scratch.New = func() any { return &scratchEntry{reflect.New(t.Key()).Elem(), reflect.New(t.Elem()).Elem()} }
 	case reflect.Struct:
 		for i := range t.NumField() {
+			if isLeftOut(t.Field(i)) {
+				continue
+			}
 			if f := buildLayout(t.Field(i).Type, built); f != nil {
 				l.fields = append(l.fields, fieldLayout{i, f})
 			}
