@@ -1,0 +1,18 @@
+//go:build unix
+
+package textio
+
+import (
+	"io/fs"
+	"syscall"
+)
+
+// canHoldOpen is whether an open file can be renamed and deleted by others.
+const canHoldOpen = true
+
+func identify(info fs.FileInfo) (device, inode uint64) {
+	if st, ok := info.Sys().(*syscall.Stat_t); ok {
+		return uint64(st.Dev), st.Ino //nolint:unconvert // Dev is signed on some systems
+	}
+	return 0, 0
+}

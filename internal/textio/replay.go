@@ -1,0 +1,61 @@
+package textio
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+
+	"github.com/zeebo/xxh3"
+
+	"github.com/trackstate/trackstate/scheduler"
+)
+
+// Read returns the text of a split.
+func (in *Files) Read(split scheduler.Split) (Chunk, error) {
+	h, records, err := parseSplit(split.Data)
+	if err != nil || h.Path == "" {
+		return h.chunk(string(records)), err
+	}
+	in.mu.Lock()
+	text, ok := in.planned[h.Sum]
+	in.mu.Unlock()
+	if !ok {
+		if text, err = in.reread(h); err != nil {
+			return Chunk{}, err
+		}
+	}
+	return h.chunk(text), nil
+}
+
+// reread fetches a journaled range from its file, or from where that has gone.
+func (in *Files) reread(h header) (string, error) {
+	b, err := in.cfg.readRange(h.Path, h.Offset, h.Length)
+	if err == nil && xxh3.Hash(b) == h.Sum {
+		return string(b), nil
+	}
+	if err != nil && !isShort(err) && !errors.Is(err, fs.ErrNotExist) {
+		return "", in.describe(h.Path, err)
+	}
+	what := "has other content there"
+	if errors.Is(err, fs.ErrNotExist) {
+		what = "is gone"
+	}
+	others, _ := in.pattern.list(func(path string) bool { return related(path, h.Path) })
+	for _, f := range others {
+		if b, err := in.cfg.readRange(f.path, h.Offset, h.Length); err == nil && xxh3.Hash(b) == h.Sum {
+			return string(b), nil
+		}
+	}
+	return "", fmt.Errorf("%w: a batch read %d bytes of %s from line %d, and the file %s; "+
+		"put it back, or start over with an empty checkpoint directory", ErrChanged, h.Length, h.Path, h.Line, what)
+}
+
+// readRange returns n bytes of a file's content, or fewer if it is too short.
+func (c *Config) readRange(path string, offset int64, n int) ([]byte, error) {
+	cur, err := c.openAt(path, offset)
+	if err != nil {
+		return nil, err
+	}
+	defer cur.close()
+	return readUpTo(cur, n)
+}
