@@ -1,0 +1,29 @@
+// Package staterdd holds a job's data: the [RDD] that is one batch of a
+// stream, the [Map] that is one partition's state, and the [TrackStateRDD]
+// that applies the one to the other. It reads no clock and starts no
+// goroutine. Programs meet only RDD, under its alias in package dstream.
+//
+// # The state map
+//
+// A Map is an open-addressing hash table with linear probing, keyed by a key's
+// canonical encoding. A slot is the state, a 16-byte image of the key, and a
+// word that holds a time and flags: 32 bytes for an int64 state, with no
+// pointer for the garbage collector to follow. A key of up to 15 bytes is its
+// own image. A longer one is copied to an arena, and its image is its hash and
+// its place there.
+//
+// The slots are cut into 64 shards that grow one at a time, by a third, at
+// three quarters full. The shards' sizes are staggered, so that they do not
+// all fill up in the same batch: growth costs every batch a little, and the
+// table is about two thirds full at any size.
+//
+// Removing a key or timing it out leaves a marker in its slot. A bitmap has a
+// bit for each slot changed since the last checkpoint. [Map.Serialize] visits
+// those slots, and is the only place where markers are evicted. It closes the
+// gaps by moving later slots back, so probing never passes a tombstone.
+//
+// Entries that have a time are also filed in a B-tree of time buckets. What is
+// filed is only a hint: a key whose time moves later stays where it is until
+// its bucket comes due, and is filed again then. So refreshing a key never
+// touches the tree, and [Map.Expire] costs what is due, not what is stored.
+package staterdd

@@ -1,0 +1,93 @@
+package staterdd
+
+import (
+	"fmt"
+	"math/bits"
+
+	"github.com/trackstate/trackstate/internal/keys"
+	"github.com/trackstate/trackstate/statespec"
+	"github.com/zeebo/xxh3"
+)
+
+// Record is a keyed record on its way to a partition. It carries its key's
+// image, so that the partition neither encodes a short key again nor follows a
+// pointer to compare it.
+type Record[K comparable, V any] struct {
+	image image
+	Key   K
+	Value V
+	// Offset places the record in its split, for messages.
+	Offset int64
+}
+
+// Router sends keys to partitions. Each goroutine needs its own.
+type Router[K comparable] struct {
+	codec      *keys.Codec[K]
+	custom     statespec.Partitioner[K]
+	partitions int
+	asString   func(K) string // set if K is string, which is its own encoding
+	buf        []byte
+}
+
+// NewRouter returns a router over a number of partitions. custom may be nil.
+func NewRouter[K comparable](codec *keys.Codec[K], custom statespec.Partitioner[K], partitions int) *Router[K] {
+	r := &Router[K]{codec: codec, custom: custom, partitions: partitions}
+	r.asString, _ = any(func(s string) string { return s }).(func(K) string)
+	return r
+}
+
+// Route appends a record to the partition of its key.
+func Route[K comparable, V any](r *Router[K], partitions [][]Record[K, V], key K, value V, offset int64) error {
+	var k image
+	var p int
+	if r.asString != nil && r.custom == nil {
+		s := r.asString(key)
+		k, p = imageOfString(s), r.byHash(xxh3.HashString(s))
+	} else {
+		encoded, at, err := r.Place(key)
+		if err != nil {
+			return err
+		}
+		k, p = imageOf(encoded), at
+	}
+	partitions[p] = append(partitions[p], Record[K, V]{k, key, value, offset})
+	return nil
+}
+
+// Place returns a key's encoding, valid until the next call, and its partition.
+func (r *Router[K]) Place(key K) (encoded []byte, partition int, err error) {
+	if r.buf, err = r.codec.Append(r.buf[:0], key); err != nil {
+		return nil, 0, err
+	}
+	if r.custom == nil {
+		return r.buf, r.byHash(keys.Hash(r.buf)), nil
+	}
+	partition, err = r.byCustom(key)
+	return r.buf, partition, err
+}
+
+// placeEncoded returns the partition of an encoded key.
+func (r *Router[K]) placeEncoded(encoded []byte) (int, error) {
+	if r.custom == nil {
+		return r.byHash(keys.Hash(encoded)), nil
+	}
+	key, err := r.codec.Decode(encoded)
+	if err != nil {
+		return 0, err
+	}
+	return r.byCustom(key)
+}
+
+func (r *Router[K]) byHash(h uint64) int {
+	p, _ := bits.Mul64(h, uint64(r.partitions))
+	return int(p)
+}
+
+func (r *Router[K]) byCustom(key K) (int, error) {
+	p, n := r.custom.Partition(key), r.custom.NumPartitions()
+	if p < 0 || p >= n {
+		return 0, fmt.Errorf("the partitioner put key %v in partition %d, want 0 to %d", key, p, n-1)
+	}
+	// A replayed batch keeps the partition count that it was journaled with.
+	return p % r.partitions, nil
+}
