@@ -1,0 +1,188 @@
+package scheduler
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/trackstate/trackstate/checkpoint"
+)
+
+// ErrIncompatible is for a pipeline that could not use its checkpoint without
+// losing or misreading something. The checkpoint is left as it was.
+var ErrIncompatible = errors.New("the pipeline does not fit its checkpoint")
+
+// match pairs a graph with what an earlier version of it stored.
+type match struct {
+	// tables is nil for an operator that starts afresh.
+	tables  map[*Operator][]checkpoint.Table
+	dropped []string
+	// changed is set if the manifest no longer describes the graph.
+	changed bool
+
+	drop     map[string]bool
+	refusals []error
+}
+
+// matchStored applies the rules for deploys, and updates p to suit the graph.
+func matchStored(graph *Graph, p *progress, tables []checkpoint.Table, drop map[string]bool) (*match, error) {
+	m := &match{tables: map[*Operator][]checkpoint.Table{}, drop: drop}
+	m.matchSources(graph.Sources, p.Sources)
+	m.matchOperators(graph.Operators, p.Operators, tables)
+	if len(m.refusals) > 0 {
+		return nil, fmt.Errorf("%w: %w", ErrIncompatible, errors.Join(m.refusals...))
+	}
+	return m, nil
+}
+
+// giveUp drops what is stored under a name if the user said so, and otherwise
+// refuses the deploy.
+func (m *match) giveUp(name string, why error) {
+	m.changed = true
+	if m.drop[name] {
+		m.dropped = append(m.dropped, name)
+		return
+	}
+	m.refusals = append(m.refusals, fmt.Errorf("%w, or give it up with WithDropState(%q)", why, name))
+}
+
+// matchSources keeps the position of a source that is gone, in case it returns,
+// unless it may only have been renamed and would read its input twice.
+func (m *match) matchSources(sources []*Source, stored map[string]sourceProgress) {
+	var before, now []Identity
+	for _, name := range slices.Sorted(maps.Keys(stored)) {
+		before = append(before, Identity{name, stored[name].Kind, stored[name].Named})
+	}
+	for _, s := range sources {
+		now = append(now, s.Identity)
+	}
+	m.checkOrdinals("source", before, now)
+	for _, old := range before {
+		i := slices.IndexFunc(now, func(s Identity) bool { return s.Name == old.Name })
+		renamed := slices.IndexFunc(now, func(s Identity) bool { return s.Kind == old.Kind && stored[s.Name].Kind == "" })
+		switch {
+		case i >= 0 && now[i].Kind != old.Kind:
+			m.giveUp(old.Name, fmt.Errorf("source %q is of kind %s, but its stored position is of kind %s; give it another name", old.Name, now[i].Kind, old.Kind))
+		case i < 0 && (renamed >= 0 || m.drop[old.Name]):
+			m.giveUp(old.Name, fmt.Errorf("no source is named %q, whose position is stored, and a new one of its kind would start from the beginning; give that one the old name", old.Name))
+		default:
+			continue
+		}
+		delete(stored, old.Name)
+	}
+	for _, s := range now {
+		m.changed = m.changed || stored[s.Name].Kind != s.Kind || stored[s.Name].Named != s.Named
+		stored[s.Name] = sourceProgress{s, stored[s.Name].Position}
+	}
+}
+
+func (m *match) matchOperators(ops []*Operator, stored map[string]operatorProgress, tables []checkpoint.Table) {
+	var before, now []Identity
+	for _, name := range slices.Sorted(maps.Keys(stored)) {
+		before = append(before, Identity{name, stored[name].Kind, stored[name].Named})
+	}
+	for _, op := range ops {
+		now = append(now, op.Identity)
+	}
+	m.checkOrdinals("operator", before, now)
+	for _, old := range before {
+		if !slices.ContainsFunc(now, func(op Identity) bool { return op.Name == old.Name }) {
+			m.giveUp(old.Name, fmt.Errorf("no operator claims the stored state of %q (%s); give an operator that name", old.Name, old.Kind))
+			delete(stored, old.Name)
+		}
+	}
+	for _, op := range ops {
+		past, ok := stored[op.Name]
+		if ok {
+			if err := m.matchOperator(op, past, tablesOf(op, tables)); err != nil {
+				m.giveUp(op.Name, err)
+				past, ok = operatorProgress{}, false
+			}
+		}
+		m.changed = m.changed || !ok || past.Named != op.Named
+		past.Identity, past.Layout = op.Identity, op.Layout
+		stored[op.Name] = past
+	}
+}
+
+// matchOperator returns why an operator cannot take over what is stored for it.
+func (m *match) matchOperator(op *Operator, past operatorProgress, stored []checkpoint.Table) error {
+	if past.Kind != op.Kind {
+		return fmt.Errorf("operator %q is a %s, but its stored state is that of a %s; give it another name", op.Name, op.Kind, past.Kind)
+	}
+	if past.Layout != op.Layout {
+		return fmt.Errorf("operator %q has %s, but its state was stored with %s; change that back", op.Name, op.Layout, past.Layout)
+	}
+	kept := []checkpoint.Table{}
+	for _, old := range stored {
+		i := slices.IndexFunc(op.Tables, func(t Table) bool { return t.Describe().Name == old.Name })
+		var err error
+		if i < 0 {
+			err = fmt.Errorf("operator %q no longer has the stored state %q; bring it back", op.Name, old.Name)
+		} else if err = op.Tables[i].Accepts(old); err != nil {
+			err = fmt.Errorf("state %q: %w; convert it with WithMigration", old.Name, err)
+		}
+		switch {
+		case err == nil:
+			kept = append(kept, old)
+			m.changed = m.changed || !sameTypes(old, op.Tables[i].Describe())
+		case m.drop[old.Name] && old.Name != op.Name:
+			m.giveUp(old.Name, err)
+		default:
+			return err
+		}
+	}
+	m.changed = m.changed || len(kept) != len(op.Tables)
+	m.tables[op] = kept
+	return nil
+}
+
+// tablesOf picks an operator's tables: the one of its name, and "name/part".
+func tablesOf(op *Operator, tables []checkpoint.Table) []checkpoint.Table {
+	own := []checkpoint.Table{}
+	for _, t := range tables {
+		if owner, _, _ := strings.Cut(t.Name, "/"); owner == op.Name {
+			own = append(own, t)
+		}
+	}
+	return own
+}
+
+// checkOrdinals refuses to match by ordinal once the unnamed steps of a kind
+// have changed in number: an ordinal may then mean another step than it did.
+func (m *match) checkOrdinals(what string, before, now []Identity) {
+	was, is := map[string][]string{}, map[string][]string{}
+	for _, id := range now {
+		if !id.Named {
+			is[id.Kind] = append(is[id.Kind], id.Name)
+		}
+	}
+	for _, id := range before {
+		claimed := slices.Contains(now, Identity{id.Name, id.Kind, true})
+		reused := slices.Contains(is[id.Kind], id.Name)
+		if !id.Named && !claimed && (reused || !m.drop[id.Name]) {
+			was[id.Kind] = append(was[id.Kind], id.Name)
+		}
+	}
+	for _, kind := range slices.Sorted(maps.Keys(was)) {
+		if len(is[kind]) > 0 && len(is[kind]) != len(was[kind]) {
+			m.refusals = append(m.refusals, fmt.Errorf(
+				"the checkpoint has %d unnamed %s %s(s), %q, and the pipeline has %d, so it is unclear which is which; name each with its stored name",
+				len(was[kind]), kind, what, was[kind], len(is[kind])))
+		}
+	}
+}
+
+// checkReplayable refuses to replay a batch without records that it had.
+func checkReplayable(graph *Graph, plan *Plan, drop map[string]bool) error {
+	for _, name := range slices.Sorted(maps.Keys(plan.Inputs)) {
+		present := slices.ContainsFunc(graph.Sources, func(s *Source) bool { return s.Name == name })
+		if !present && !drop[name] && len(plan.Inputs[name].Splits) > 0 {
+			return fmt.Errorf("%w: the journal has records from source %q, which the pipeline lacks; run once more with that source, or give them up with WithDropState(%q)",
+				ErrIncompatible, name, name)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,145 @@
+// Package scheduler decides when and where a job's work runs. It knows no
+// record type: package dstream compiles a pipeline into a [Graph], and a [Job]
+// runs that. Programs meet only the clocks and the [Listener]'s figures.
+//
+// Every batch goes through these steps, in this order:
+//
+//  1. Plan: take a time, a range from each input, and each operator's
+//     decisions. Nothing after this step reads the clock or the settings.
+//  2. Journal the [Plan], while the [Executor] runs the stages.
+//  3. Output, once both have finished. The batch is then committed.
+//  4. Checkpoint, if an operator is due. The state is encoded before the next
+//     batch starts, and written in the background.
+//
+// Recovery restores the last checkpoint and runs the journaled plans again,
+// with output for the last one only, and only if it may not have committed.
+package scheduler
+
+import (
+	"context"
+
+	"github.com/trackstate/trackstate/checkpoint"
+	"github.com/trackstate/trackstate/staterdd"
+)
+
+// Graph is a pipeline with its types erased. Each list is in the order of
+// building, so whatever a stage reads comes before it.
+type Graph struct {
+	Nodes     []Node
+	Sources   []*Source
+	Operators []*Operator
+	Stages    []*Stage
+	Outputs   []*Output
+}
+
+// Node is one step of the pipeline as its author wrote it, for display.
+type Node struct {
+	Name, Kind string
+	// Parents are indexes into the graph's Nodes.
+	Parents []int
+}
+
+// Identity is how a source or an operator is found again in a checkpoint.
+type Identity struct {
+	Name string `json:"-"`
+	Kind string `json:"kind"`
+	// Named is false if Name is only the kind and an ordinal.
+	Named bool `json:"named,omitempty"`
+}
+
+// Source is an input of the job.
+type Source struct {
+	Identity
+	Input Input
+}
+
+// Operator is a step that remembers something between batches: partitioned
+// state in its tables, and a little more in its planner.
+type Operator struct {
+	Identity
+	// Slide, in milliseconds, is how far apart the operator's batches are.
+	Slide int64
+	// Every is the number of its batches from one checkpoint to the next. An
+	// operator with 0 never asks for one.
+	Every int64
+	// Partitions is the partition count for new batches.
+	Partitions int
+	// Layout spells out the settings that stored state is only good for, such
+	// as a window's length. State stored under another layout is refused.
+	Layout string
+	Tables []Table
+	// Planner may be nil.
+	Planner Planner
+	// Seed, if not nil, fills the tables of an operator that has no stored state.
+	Seed func() error
+}
+
+// Table is a [staterdd.Table] with its types erased.
+type Table interface {
+	// Describe returns the table's name, kind and types.
+	Describe() checkpoint.Table
+	// Accepts returns an error unless Restore can read a stored table whole.
+	Accepts(stored checkpoint.Table) error
+	// Reset empties the table and gives it a number of partitions.
+	Reset(partitions int)
+	// Restore loads a stored table into the empty one.
+	Restore(from Stored) error
+	// Changed counts the rows that Serialize would write for partition p.
+	Changed(p int) int
+	// Serialize encodes partition p and evicts its markers.
+	Serialize(p int, full bool, add func(checkpoint.Row)) error
+	// Stats counts what partition p holds.
+	Stats(p int) staterdd.Stats
+}
+
+// Stored is a table of a checkpoint, ready to be read.
+type Stored struct {
+	checkpoint.Table
+	// Read gives fn the rows, oldest first, a block at a time.
+	Read func(fn func([]checkpoint.Row) error) error
+	// Each calls fn for 0 to n-1 in parallel.
+	Each func(n int, fn func(i int) error) error
+}
+
+// Planner makes an operator's decisions, where the batch loop runs.
+type Planner interface {
+	// Decide completes the operator's step of a new batch. The plan already
+	// has the steps of the operators before it. Replay does not call Decide,
+	// so it must change nothing else.
+	Decide(plan *Plan, step *Step)
+	// Observe is told of each of the operator's batches once the stages have
+	// run, with the notes that tasks left for it, in task order.
+	Observe(plan *Plan, step Step, notes [][]byte) error
+	// Wake returns the first batch time later than after that must not be
+	// skipped. With ending set, the input is over and no later run will resume.
+	Wake(after int64, ending bool) (int64, bool)
+	// Save returns what Observe has learnt, for a checkpoint.
+	Save() []byte
+	// Load undoes Save.
+	Load(saved []byte) error
+}
+
+// Stage is a set of tasks that can run side by side. Between stages, records
+// wait in exchanges.
+type Stage struct {
+	// Name lists the operators that are fused in the stage.
+	Name string
+	// Slide, in milliseconds, is how far apart the stage's batches are.
+	Slide int64
+	// Operator is the one whose partition i task i changes, if any.
+	Operator *Operator
+	// Prepare empties the stage's exchanges and returns its number of tasks.
+	Prepare func(plan *Plan) int
+	// Run runs one task. It fails by panicking; see [Task.Fail].
+	Run func(task *Task)
+}
+
+// Output is a sink with the stream that feeds it.
+type Output struct {
+	Name string
+	// Slide, in milliseconds, is how far apart the output's batches are.
+	Slide int64
+	Open  func(ctx context.Context, info OutputInfo) error
+	Write func(ctx context.Context, run *Run, batch Batch) error
+	Close func() error
+}

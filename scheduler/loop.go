@@ -1,0 +1,158 @@
+package scheduler
+
+import (
+	"slices"
+	"time"
+)
+
+// markIfIdle is the least wait for a tick that is worth a commit mark. Without
+// one, a batch counts as committed once the next is journaled.
+const markIfIdle = 50 * time.Millisecond
+
+// loop runs new batches until the input ends or the job is asked to stop.
+func (j *Job) loop() error {
+	marked := j.progress.Batch
+	for first := true; j.stopping.Err() == nil; first = false {
+		at, start := nextMultiple(j.progress.Time, j.interval), batchStart{}
+		if start.live = j.isLive(); start.live {
+			if j.store != nil && marked < j.progress.Batch && j.ticker.idle() >= markIfIdle {
+				if err := j.store.MarkCommitted(j.work, j.progress.Batch); err != nil {
+					return err
+				}
+				marked = j.progress.Batch
+			}
+			tick, delay, err := j.ticker.wait(j.stopping)
+			if err != nil || j.stopping.Err() != nil {
+				break
+			}
+			at, start.delay = max(at, tick), delay
+		} else if first {
+			at = max(at, j.ticker.current())
+		}
+		if first {
+			j.holdAfterDowntime(at)
+		}
+		if ended, err := j.readBatch(at, start); err != nil {
+			return err
+		} else if ended {
+			return j.runOut()
+		}
+	}
+	return j.flushInputs()
+}
+
+// holdAfterDowntime makes idle timeouts wait if the run's first batch, at time
+// at, does not follow straight on from the last run's last.
+func (j *Job) holdAfterDowntime(at int64) {
+	if j.progress.Batch > 0 && at > nextMultiple(j.progress.Time, j.interval) {
+		j.progress.Hold = Hold{Backlog: true, Until: at + j.cfg.Grace.Milliseconds()}
+	}
+}
+
+// readBatch runs the batch at time at, and reports whether the input has ended.
+func (j *Job) readBatch(at int64, start batchStart) (ended bool, err error) {
+	if err := j.runWakes(at, false); err != nil || j.stopping.Err() != nil {
+		return false, err
+	}
+	start.began = time.Now()
+	ranges, err := j.planInputs(j.stopping, j.inputs)
+	if err != nil {
+		return false, err
+	}
+	ended = !slices.ContainsFunc(j.inputs, func(in *input) bool { return !in.last.End })
+	if isEmpty(ranges) && (ended || j.stopping.Err() != nil) {
+		return ended, nil
+	}
+	if !slices.ContainsFunc(j.inputs, (*input).isCatchingUp) {
+		j.progress.Hold.Backlog = false
+	}
+	return ended, j.runNew(j.newPlan(at, ranges), start)
+}
+
+// runWakes runs, with no input, the batches earlier than before that some
+// operator cannot have skipped.
+func (j *Job) runWakes(before int64, ending bool) error {
+	for ending || j.stopping.Err() == nil {
+		at := before
+		for _, op := range j.graph.Operators {
+			if op.Planner == nil {
+				continue
+			}
+			if wake, ok := op.Planner.Wake(j.progress.Time, ending); ok && wake > j.progress.Time {
+				at = min(at, wake)
+			}
+		}
+		if at == before {
+			break
+		}
+		if err := j.runNew(j.newPlan(at, nil), batchStart{began: time.Now()}); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// runOut gives operators the batches that they need once the input has ended.
+// With a checkpoint, what is pending waits for the next run, unless drained.
+func (j *Job) runOut() error {
+	const forEver = 1<<63 - 1
+	if j.store != nil && !j.cfg.Drain {
+		return nil
+	}
+	if err := j.runWakes(forEver, true); err != nil || !j.cfg.Drain {
+		return err
+	}
+	// The draining batch has to be one in which every operator runs.
+	step := j.interval
+	for _, op := range j.graph.Operators {
+		step = lcm(step, max(op.Slide, 1))
+	}
+	at := nextMultiple(j.progress.Time, step)
+	if j.progress.Batch == 0 {
+		at = nextMultiple(max(0, j.ticker.current()-1), step)
+	}
+	if err := j.runWakes(at, false); err != nil || j.stopping.Err() != nil {
+		return err
+	}
+	plan := j.newPlan(at, nil)
+	plan.Drain, plan.Hold = true, Hold{}
+	if err := j.runNew(plan, batchStart{began: time.Now()}); err != nil {
+		return err
+	}
+	return j.runWakes(forEver, true)
+}
+
+func lcm(a, b int64) int64 {
+	x, y := a, b
+	for y != 0 {
+		x, y = y, x%y
+	}
+	return a / x * b
+}
+
+// flushInputs runs, at a clean stop, the records that inputs have taken in and
+// could not give again.
+func (j *Job) flushInputs() error {
+	var buffered []*input
+	for _, in := range j.inputs {
+		if b, ok := in.Input.(Buffered); ok {
+			b.Seal()
+			buffered = append(buffered, in)
+		}
+	}
+	for len(buffered) > 0 {
+		began := time.Now()
+		ranges, err := j.planInputs(j.work, buffered)
+		if err != nil || isEmpty(ranges) {
+			return err
+		}
+		at := nextMultiple(j.progress.Time, j.interval)
+		if j.progress.Batch == 0 {
+			at = max(at, j.ticker.current())
+		}
+		if err := j.runNew(j.newPlan(at, ranges), batchStart{began: began}); err != nil {
+			return err
+		}
+	}
+	return nil
+}

@@ -1,0 +1,83 @@
+package scheduler
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"time"
+)
+
+// OutputInfo tells a sink which job it serves and where that job stands.
+type OutputInfo struct {
+	// JobID is new with each fresh checkpoint. Without one, with each run.
+	JobID string
+	// Name is the sink's name within the job.
+	Name string
+	// Next is the least number of a batch that the sink may be given. A
+	// destination that holds a later batch than Next is ahead of the checkpoint.
+	Next uint64
+	// Logger is never nil.
+	Logger *slog.Logger
+}
+
+const maxBackoff = 30 * time.Second
+
+type permanent struct{ error }
+
+func (p permanent) Unwrap() error { return p.error }
+
+// Permanent marks a sink's error as one that trying again cannot mend.
+func Permanent(err error) error {
+	if err == nil {
+		return nil
+	}
+	return permanent{err}
+}
+
+func (j *Job) openOutputs(next uint64) error {
+	for _, out := range j.graph.Outputs {
+		info := OutputInfo{JobID: j.id, Name: out.Name, Next: next, Logger: j.cfg.Logger.With("sink", out.Name)}
+		if err := out.Open(j.stopping, info); err != nil {
+			return fmt.Errorf("sink %q: %w", out.Name, err)
+		}
+		j.closers = append(j.closers, out.Close)
+	}
+	return nil
+}
+
+// writeOutputs gives the batch to each sink in turn.
+func (j *Job) writeOutputs(run *Run, maybeRepeat bool) error {
+	call := &sinkCall{job: j}
+	defer call.Lock()
+	ctx := context.WithValue(j.work, sinkKey{}, call)
+	for _, out := range j.graph.Outputs {
+		if !run.Plan.Includes(out.Slide) {
+			continue
+		}
+		if err := j.writeOutput(ctx, out, run, j.batchOf(run.Plan, maybeRepeat)); err != nil {
+			return fmt.Errorf("sink %q: %w", out.Name, err)
+		}
+	}
+	return nil
+}
+
+// writeOutput tries a sink until it succeeds or the retries are used up. The
+// waits are on the wall clock, since no result depends on them.
+func (j *Job) writeOutput(ctx context.Context, out *Output, run *Run, batch Batch) error {
+	wait := j.cfg.Backoff
+	for attempt := 1; ; attempt++ {
+		err := Guard(func() error { return out.Write(ctx, run, batch) })
+		if err == nil || errors.Is(err, ErrPanic) || errors.As(err, new(permanent)) || ctx.Err() != nil {
+			return err
+		}
+		if attempt > j.cfg.Retries {
+			return fmt.Errorf("attempt %d of %d: %w", attempt, attempt, err)
+		}
+		j.cfg.Logger.Warn("sink failed; trying again", "sink", out.Name, "batch", batch.Number, "in", wait, "error", err)
+		if (SystemClock{}).WaitUntil(ctx, time.Now().Add(wait)) != nil {
+			return err
+		}
+		batch.MaybeRepeat, wait = true, min(2*wait, max(maxBackoff, wait))
+	}
+}

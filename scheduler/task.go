@@ -1,0 +1,129 @@
+package scheduler
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+)
+
+// Run is one pass over a plan: the first, or a replay.
+type Run struct {
+	Plan *Plan
+	// OnBadRecord is the policy for this pass.
+	OnBadRecord Policy
+	// Reports has what the executor's tasks found, in stage and task order.
+	Reports []Report
+}
+
+// Policy says what becomes of a bad record.
+type Policy int
+
+// The policies.
+const (
+	FailOnBad Policy = iota // fail the batch
+	SkipBad                 // count it and go on
+	KeepBad                 // count it and put it in the task's report
+)
+
+// Report is what one task has to tell, other than its output.
+type Report struct {
+	// Read counts the records that the task took from a source.
+	Read int64
+	// Skipped counts bad records; Bad holds them under [KeepBad].
+	Skipped int64
+	Bad     []BadRecord
+	Notes   []Note
+}
+
+// Note is a task's word to an operator's planner and figures.
+type Note struct {
+	Operator                string
+	Records, Late, TimedOut int64
+	// Data, if not empty, goes to [Planner.Observe].
+	Data []byte
+}
+
+// BadRecord is a record that could not be decoded, or that a function refused.
+type BadRecord struct {
+	// Where is the file and line, or the topic and offset, if that is known.
+	Where string `json:"where"`
+	// Operator is the source or operator that refused the record.
+	Operator string `json:"operator"`
+	// Record is the record as that source or operator got it, in text.
+	Record string `json:"record"`
+	// Reason is the text of the error.
+	Reason string `json:"reason"`
+}
+
+// ErrBadRecord is in the error of a run that a bad record stopped, next to the
+// error that made it one.
+var ErrBadRecord = errors.New("bad record")
+
+// Task is one partition of one stage of one batch. It stays on one goroutine.
+type Task struct {
+	Context context.Context
+	Plan    *Plan
+	Index   int
+	Report  Report
+	// Label, Lane and Offset place the record in hand in its source, as in
+	// [Split]. Label is empty for a record that no single input record made.
+	Label, Lane string
+	Offset      int64
+	// Locate, if set, is called when the task fails. It may bring Offset up to
+	// date, and returns the key in hand, or "".
+	Locate func() string
+
+	policy Policy
+}
+
+// Fail ends the task, and with it the batch. It does not return.
+func (t *Task) Fail(err error) { Abort(err) }
+
+// Check calls Fail if err is not nil.
+func (t *Task) Check(err error) {
+	if err != nil {
+		Abort(err)
+	}
+}
+
+// Reject applies the bad-record policy to the record in hand, and returns
+// unless that is to fail.
+func (t *Task) Reject(operator, record string, reason error) {
+	if t.policy == FailOnBad {
+		t.Fail(fmt.Errorf("%w: %w; to go on without such records, use WithSkipBadRecords or WithDeadLetter", ErrBadRecord, reason))
+	}
+	t.Report.Skipped++
+	if t.policy == KeepBad {
+		t.Report.Bad = append(t.Report.Bad, BadRecord{t.where(), operator, strings.Clone(record), reason.Error()})
+	}
+}
+
+func (t *Task) where() string {
+	if t.Label == "" {
+		return ""
+	}
+	return fmt.Sprintf("%s %d", t.Label, t.Offset)
+}
+
+// runTask runs one task and turns its failure into an error that says where.
+func runTask(ctx context.Context, run *Run, stage *Stage, index int) (Report, error) {
+	task := &Task{Context: ctx, Plan: run.Plan, Index: index, policy: run.OnBadRecord}
+	err := Guard(func() error {
+		stage.Run(task)
+		return nil
+	})
+	if err == nil {
+		return task.Report, nil
+	}
+	place := stage.Name
+	if task.Locate != nil {
+		if key := task.Locate(); key != "" {
+			place += ", key " + key
+		}
+	}
+	if where := task.where(); where != "" {
+		place += ", " + where
+	}
+	return Report{}, fmt.Errorf("%s: %w", place, err)
+}
