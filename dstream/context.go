@@ -1,0 +1,182 @@
+package dstream
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/trackstate/trackstate/checkpoint"
+	"github.com/trackstate/trackstate/scheduler"
+)
+
+// Errors of a job, to be found with errors.Is.
+var (
+	// ErrInvalid is for a mistake in a pipeline or an option, from Start.
+	ErrInvalid = errors.New("invalid pipeline")
+	// ErrIncompatible is for a pipeline that could not use its checkpoint
+	// without losing or misreading something, from Start.
+	ErrIncompatible = scheduler.ErrIncompatible
+	// ErrBadRecord is for a run that a bad record stopped.
+	ErrBadRecord = scheduler.ErrBadRecord
+	// ErrPanic is for a run that a panic stopped. If the panic's value was an
+	// error, errors.Is finds that too.
+	ErrPanic = scheduler.ErrPanic
+	// ErrNoState is for reading state before Start, or after a batch failed
+	// half-way through changing it.
+	ErrNoState = scheduler.ErrNoState
+)
+
+var errNotStarted = errors.New("dstream: the context has not been started")
+
+// Context holds one pipeline and runs it once. Build the pipeline from one
+// goroutine; the other methods may be called from any.
+//
+// Spark equivalent: StreamingContext.
+type Context struct {
+	cfg      config
+	vertices []*vertex // in the order of building
+	graph    scheduler.Graph
+	mistakes []error
+	observed bool // some output or state reader makes the job worth running
+
+	mu      sync.Mutex
+	started bool
+	stopped bool
+	job     *scheduler.Job
+	err     error // why Start made no job
+}
+
+// NewContext returns a context that starts a batch every interval, which is a
+// positive whole number of milliseconds. Bounded input is read without waiting.
+//
+// Spark equivalent: new StreamingContext.
+func NewContext(interval time.Duration, options ...Option) *Context {
+	ssc := &Context{cfg: defaultConfig(interval)}
+	for _, option := range options {
+		if option != nil {
+			option(&ssc.cfg)
+		}
+	}
+	ssc.mistakes = ssc.cfg.validate()
+	return ssc
+}
+
+// mistake records an error in building the pipeline, for Start to report.
+func (ssc *Context) mistake(format string, args ...any) {
+	ssc.mistakes = append(ssc.mistakes, fmt.Errorf(format, args...))
+}
+
+// interval returns the batch interval in milliseconds. It is positive even if
+// the one given was not, so that building can go on to find further mistakes.
+func (ssc *Context) interval() int64 { return max(1, ssc.cfg.Interval.Milliseconds()) }
+
+// Run is Start and then AwaitTermination. It returns nil when bounded input has
+// ended or ctx is cancelled, and otherwise the error that stopped the job.
+func (ssc *Context) Run(ctx context.Context) error {
+	err := ssc.Start(ctx)
+	if err == nil {
+		return ssc.AwaitTermination()
+	}
+	if ctx.Err() != nil && errors.Is(err, ctx.Err()) {
+		return nil
+	}
+	return err
+}
+
+// Start checks the pipeline, recovers from the checkpoint if there is one, and
+// returns while batches run in the background. Cancelling ctx later is a clean
+// stop, as by [Context.Stop].
+//
+// Spark equivalent: StreamingContext.getOrCreate and start.
+func (ssc *Context) Start(ctx context.Context) error {
+	job, err := ssc.launch(ctx)
+	if err != nil {
+		return err
+	}
+	return job.Recovered()
+}
+
+func (ssc *Context) launch(ctx context.Context) (*scheduler.Job, error) {
+	ssc.mu.Lock()
+	defer ssc.mu.Unlock()
+	if ssc.started {
+		return nil, fmt.Errorf("%w: a context runs once; make a new one to run again", ErrInvalid)
+	}
+	ssc.started = true
+	if ssc.err = scheduler.Guard(ssc.compile); ssc.err != nil {
+		return nil, ssc.err
+	}
+	cfg := ssc.cfg.Config
+	if cfg.Executor == nil {
+		cfg.Executor = scheduler.NewExecutor(cfg.Workers)
+	}
+	if ssc.stopped {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithCancel(ctx)
+		cancel()
+	}
+	ssc.job = scheduler.Start(ctx, cfg, &ssc.graph)
+	return ssc.job, nil
+}
+
+// running returns the job, or why there is none.
+func (ssc *Context) running() (*scheduler.Job, error) {
+	ssc.mu.Lock()
+	defer ssc.mu.Unlock()
+	if !ssc.started {
+		return nil, errNotStarted
+	}
+	return ssc.job, ssc.err
+}
+
+// AwaitTermination waits for a started job to end. It returns nil after a clean
+// stop or the end of bounded input, and otherwise the error that stopped it.
+//
+// Spark equivalent: StreamingContext.awaitTermination.
+func (ssc *Context) AwaitTermination() error {
+	job, err := ssc.running()
+	if err != nil {
+		return err
+	}
+	return job.Wait()
+}
+
+// Stop finishes the batch in progress without cancelling its sinks, writes a
+// checkpoint, and returns what AwaitTermination does. If ctx ends first, Stop
+// cancels the batch and returns ctx's error; the next run recovers as from a
+// crash. A sink that calls Stop with the context it was given does not wait.
+// A context that is stopped before it starts runs no new batch.
+//
+// Spark equivalent: StreamingContext.stop, gracefully.
+func (ssc *Context) Stop(ctx context.Context) error {
+	ssc.mu.Lock()
+	job := ssc.job
+	ssc.stopped = true
+	ssc.mu.Unlock()
+	if job == nil {
+		return nil
+	}
+	return job.Stop(ctx)
+}
+
+// Types of the lower packages that programs use, so that one import will do.
+type (
+	// Batch identifies a batch to a sink.
+	Batch = scheduler.Batch
+	// BadRecord is a record that could not be decoded, or that a function refused.
+	BadRecord = scheduler.BadRecord
+	// Listener is told what a job does; see [WithListener].
+	Listener = scheduler.Listener
+	// BatchInfo has one batch's figures.
+	BatchInfo = scheduler.BatchInfo
+	// OperatorInfo has one stateful operator's figures for one batch.
+	OperatorInfo = scheduler.OperatorInfo
+	// StartInfo is where a job stands before its first new batch.
+	StartInfo = scheduler.StartInfo
+	// RecoveryInfo is how far a restart has come.
+	RecoveryInfo = scheduler.RecoveryInfo
+	// CheckpointInfo has the figures of a checkpoint that has become durable.
+	CheckpointInfo = checkpoint.Saved
+)

@@ -1,0 +1,16 @@
+// Package dstream runs stateful stream processing inside a Go program, with the
+// API of Spark Streaming.
+//
+// Make a [Context], build a pipeline of streams from sources to outputs, and
+// call [Context.Run]. The context cuts the input into batches. [MapWithState]
+// keeps a state for each key from batch to batch, and [WithCheckpointDir] makes
+// that state survive any crash.
+//
+// Operators that change a stream's element type are functions, because Go has
+// no generic methods. They take any [Stream] and infer their type arguments.
+// They return no error: mistakes are collected, and [Context.Start] reports all
+// of them before it reads any input.
+//
+// The functions given to operators run concurrently across partitions, and run
+// again in recovery. Their results should depend on their arguments alone.
+package dstream

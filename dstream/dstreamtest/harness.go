@@ -1,0 +1,270 @@
+// Package dstreamtest tests pipelines on the real engine, with a manual clock
+// and a file system in memory. Nothing in it sleeps.
+package dstreamtest
+
+import (
+	"context"
+	"errors"
+	"reflect"
+	"slices"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/trackstate/trackstate/dstream"
+	"github.com/trackstate/trackstate/internal/probe"
+	"github.com/trackstate/trackstate/internal/vfs"
+	"github.com/trackstate/trackstate/scheduler"
+)
+
+// Pipeline builds the job under test from its input, and returns the stream to
+// record, or nil. It is called again for each restart.
+type Pipeline[I, O any] func(ssc *dstream.Context, in *dstream.DStream[I]) dstream.Stream[O]
+
+// Batch is one batch of recorded output.
+type Batch[O any] struct {
+	Number  uint64
+	Time    time.Time
+	Records []O
+}
+
+// Harness drives one job, across restarts. Its clock starts at Unix time 0, so
+// batch i has time i × interval. A method returns when the job has come to rest,
+// and unless it returns an error, fails the test if the job has failed.
+//
+// The job also fails if a function emits memory that its state still uses, and
+// the test if a batch comes out differently when recovery repeats it.
+type Harness[I, O any] struct {
+	t        testing.TB
+	interval time.Duration
+	build    Pipeline[I, O]
+	options  []dstream.Option
+	clock    *scheduler.ManualClock
+	fs       *vfs.Mem
+	queue    *dstream.Queue[I]
+	run      *run
+
+	mu      sync.Mutex
+	batches []Batch[O]
+	info    dstream.BatchInfo
+}
+
+const checkpointDir = "checkpoint"
+
+// New builds and starts a job, and stops it when the test ends. The job keeps
+// its checkpoints in memory, and its sinks are retried without waiting.
+func New[I, O any](t testing.TB, interval time.Duration, build Pipeline[I, O], options ...dstream.Option) *Harness[I, O] {
+	t.Helper()
+	h := newHarness(t, interval, build, options)
+	h.must(h.start())
+	return h
+}
+
+func newHarness[I, O any](t testing.TB, interval time.Duration, build Pipeline[I, O], options []dstream.Option) *Harness[I, O] {
+	h := &Harness[I, O]{
+		t: t, interval: interval, build: build, options: options,
+		clock: scheduler.NewManualClock(time.UnixMilli(0).UTC()), fs: vfs.NewMem(), queue: new(dstream.Queue[I]),
+	}
+	t.Cleanup(func() {
+		if err := h.stop(); err != nil {
+			t.Errorf("dstreamtest: %v", err)
+		}
+	})
+	return h
+}
+
+func (h *Harness[I, O]) must(err error) {
+	h.t.Helper()
+	if err != nil {
+		h.t.Fatalf("dstreamtest: %v", err)
+	}
+}
+
+func (h *Harness[I, O]) start() error {
+	r := newRun(h.clock, h.interval)
+	ssc := dstream.NewContext(h.interval, slices.Concat(
+		[]dstream.Option{dstream.WithCheckpointDir(checkpointDir), dstream.WithSinkRetries(5, 0)},
+		h.options,
+		[]dstream.Option{dstream.WithClock(r), dstream.WithListener(r.listener(h.setInfo))},
+	)...)
+	in := dstream.QueueStream(ssc, h.queue).Name("dstreamtest-input")
+	if out := h.build(ssc, in); out != nil {
+		dstream.Map(out, func(record O) O { return record }).ForeachRDD(h.record).Name("dstreamtest-output")
+	}
+	if err := r.start(probe.On(vfs.With(context.Background(), h.fs)), ssc); err != nil {
+		return err
+	}
+	h.run = r
+	return h.settle()
+}
+
+// settle waits until the job has come to rest, and forgets it if it has ended.
+func (h *Harness[I, O]) settle() error {
+	ended, err := h.run.settle()
+	if ended {
+		h.run = nil
+	}
+	return err
+}
+
+func (h *Harness[I, O]) stop() error {
+	r := h.run
+	if r == nil {
+		return nil
+	}
+	h.run = nil
+	return r.stop()
+}
+
+func (h *Harness[I, O]) setInfo(info dstream.BatchInfo) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.info = info
+}
+
+func (h *Harness[I, O]) record(_ context.Context, rdd dstream.RDD[O], batch dstream.Batch) error {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	got, n := Batch[O]{batch.Number, batch.Time, rdd.Collect()}, len(h.batches)
+	switch {
+	case n == 0 || h.batches[n-1].Number < got.Number:
+		h.batches = append(h.batches, got)
+	case !batch.MaybeRepeat || !reflect.DeepEqual(h.batches[n-1], got):
+		h.t.Errorf("dstreamtest: after %+v came %+v, with MaybeRepeat %v; is a function not deterministic?", h.batches[n-1], got, batch.MaybeRepeat)
+	}
+	return nil
+}
+
+// Push queues one batch of input, for a later tick.
+func (h *Harness[I, O]) Push(records ...I) {
+	h.t.Helper()
+	h.must(h.queue.Push(records...))
+}
+
+// Step pushes a batch, moves the clock by one interval, and returns the output.
+func (h *Harness[I, O]) Step(records ...I) []O {
+	h.t.Helper()
+	out, err := h.TryStep(records...)
+	h.must(err)
+	return out
+}
+
+// TryStep is Step for a batch that may fail. It returns the error that Run
+// would. Restart, Crash or Deploy then starts the job again.
+func (h *Harness[I, O]) TryStep(records ...I) ([]O, error) {
+	if err := h.queue.Push(records...); err != nil {
+		return nil, err
+	}
+	return h.move(h.interval)
+}
+
+// Advance moves the clock by d, running a batch at every tick on the way, and
+// returns their output.
+func (h *Harness[I, O]) Advance(d time.Duration) []O {
+	h.t.Helper()
+	var out []O
+	for ; d > 0; d -= h.interval {
+		out = append(out, h.Skip(min(d, h.interval))...)
+	}
+	return out
+}
+
+// Skip moves the clock by d at once, as when a job stalls, and returns the
+// output. Ticks before the last are missed.
+func (h *Harness[I, O]) Skip(d time.Duration) []O {
+	h.t.Helper()
+	out, err := h.move(d)
+	h.must(err)
+	return out
+}
+
+var errNotRunning = errors.New("the job is not running")
+
+func (h *Harness[I, O]) move(d time.Duration) ([]O, error) {
+	if h.run == nil {
+		return nil, errNotRunning
+	}
+	seen := h.recorded()
+	h.clock.Advance(d)
+	err := h.settle()
+	return h.since(seen), err
+}
+
+func (h *Harness[I, O]) recorded() int {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return len(h.batches)
+}
+
+func (h *Harness[I, O]) since(batch int) []O {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	var out []O
+	for _, b := range h.batches[batch:] {
+		out = append(out, b.Records...)
+	}
+	return out
+}
+
+// Finish ends the input, lets the job run to its end, and returns the output
+// of the batches that were left, such as that of [dstream.WithDrain].
+func (h *Harness[I, O]) Finish() []O {
+	h.t.Helper()
+	seen := h.recorded()
+	h.queue.Close()
+	for h.run != nil {
+		h.Skip(h.interval)
+	}
+	h.queue = new(dstream.Queue[I])
+	return h.since(seen)
+}
+
+// Restart stops the job cleanly, lets downtime pass, and starts it again.
+func (h *Harness[I, O]) Restart(downtime time.Duration) {
+	h.t.Helper()
+	h.must(h.stop())
+	h.clock.Advance(downtime)
+	h.must(h.start())
+}
+
+// Crash is Restart with a power loss for a stop: no last checkpoint is written,
+// and whatever was not synced is gone.
+func (h *Harness[I, O]) Crash(downtime time.Duration) {
+	h.t.Helper()
+	h.cutPower()
+	h.Restart(downtime)
+}
+
+var errPowerLoss = errors.New("dstreamtest: the power is off")
+
+func (h *Harness[I, O]) cutPower() {
+	h.fs.SetHook(func(vfs.Op) error { return errPowerLoss })
+	h.fs = h.fs.Crash(nil)
+	_ = h.stop() // it fails, for want of a disk
+}
+
+// Deploy stops the job cleanly and starts other code, with other options, on
+// its checkpoint. It returns the error that Start would.
+func (h *Harness[I, O]) Deploy(build Pipeline[I, O], options ...dstream.Option) error {
+	h.t.Helper()
+	h.must(h.stop())
+	h.build, h.options = build, options
+	return h.start()
+}
+
+// Batches returns all output so far, each batch once.
+func (h *Harness[I, O]) Batches() []Batch[O] {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return slices.Clone(h.batches)
+}
+
+// Info returns the figures of the latest batch.
+func (h *Harness[I, O]) Info() dstream.BatchInfo {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return h.info
+}
+
+// Now returns the time on the job's clock.
+func (h *Harness[I, O]) Now() time.Time { return h.clock.Now() }

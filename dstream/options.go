@@ -1,0 +1,173 @@
+package dstream
+
+import (
+	"fmt"
+	"log/slog"
+	"runtime"
+	"time"
+
+	"github.com/trackstate/trackstate/checkpoint"
+	"github.com/trackstate/trackstate/scheduler"
+)
+
+// Option is a setting for [NewContext].
+type Option func(*config)
+
+type config struct {
+	scheduler.Config
+	deadLetter Sink[BadRecord]
+	migrations map[string][]migration
+	mistakes   []error
+}
+
+const (
+	defaultMultiplier = 10
+	// defaultPartitions is a constant so that the order of output does not
+	// depend on the machine.
+	defaultPartitions = 16
+	maxPartitions     = 1 << 12
+)
+
+func defaultConfig(interval time.Duration) config {
+	return config{
+		Config: scheduler.Config{
+			Interval: interval, Clock: scheduler.SystemClock{},
+			Multiplier: defaultMultiplier, Partitions: defaultPartitions, Workers: runtime.GOMAXPROCS(0),
+			Limit:   scheduler.Limit{Records: 1 << 20, Bytes: 4 << 20},
+			Retries: 5, Backoff: 50 * time.Millisecond,
+			Drop: map[string]bool{}, Logger: slog.New(slog.DiscardHandler),
+		},
+		migrations: map[string][]migration{},
+	}
+}
+
+// require records a mistake unless ok.
+func (c *config) require(ok bool, format string, args ...any) {
+	if !ok {
+		c.mistakes = append(c.mistakes, fmt.Errorf(format, args...))
+	}
+}
+
+func (c *config) validate() []error {
+	c.require(c.Interval > 0 && c.Interval%time.Millisecond == 0, "the batch interval is %v; want a positive whole number of milliseconds", c.Interval)
+	c.require(c.Multiplier > 0, "the checkpoint multiplier is %d; want at least 1", c.Multiplier)
+	c.require(c.Partitions > 0 && c.Partitions <= maxPartitions, "the partition count is %d; want 1 to %d", c.Partitions, maxPartitions)
+	c.require(c.Workers > 0, "the worker count is %d; want at least 1", c.Workers)
+	c.require(c.Limit.Records > 0, "the most records in a batch is %d; want at least 1", c.Limit.Records)
+	c.require(c.Limit.Bytes > 0, "the most bytes in a batch is %d; want at least 1", c.Limit.Bytes)
+	c.require(c.Retries >= 0 && c.Backoff >= 0, "sinks get %d retries after %v; want neither to be negative", c.Retries, c.Backoff)
+	c.require(c.Grace >= 0, "the timeout grace period is %v; want 0 or more", c.Grace)
+	c.require(c.Clock != nil, "the clock is nil")
+	c.require(c.Logger != nil, "the logger is nil")
+	return c.mistakes
+}
+
+// WithCheckpointDir keeps the job's state and journal in a directory, which is
+// created if need be. A job that starts on a used directory resumes from it.
+// By default nothing is stored.
+//
+// Spark equivalent: StreamingContext.checkpoint.
+func WithCheckpointDir(dir string) Option {
+	return func(c *config) {
+		c.require(dir != "", "the checkpoint directory is empty; name one, or leave the option out to store nothing")
+		c.Store = checkpoint.Dir(dir)
+	}
+}
+
+// WithCheckpointStore is [WithCheckpointDir] for another kind of store, such as
+// that of package checkpoint/s3.
+func WithCheckpointStore(store checkpoint.Store) Option {
+	return func(c *config) {
+		c.require(store != nil, "the checkpoint store is nil")
+		c.Store = store
+	}
+}
+
+// WithCheckpointMultiplier makes each stateful operator ask for a checkpoint on
+// every nth of its batches. The default is 10. Markers are evicted and default
+// timeouts fire on those batches, with or without a checkpoint directory.
+//
+// Spark fixes the multiplier at 10; see also [MapWithStateDStream.Checkpoint].
+func WithCheckpointMultiplier(n int) Option { return func(c *config) { c.Multiplier = n } }
+
+// WithPartitions sets the number of partitions after a shuffle, and so the most
+// cores that a keyed operator can use. The default is 16 on every machine. It
+// may change between runs.
+//
+// Spark equivalent: spark.default.parallelism.
+func WithPartitions(n int) Option { return func(c *config) { c.Partitions = n } }
+
+// WithWorkers sets how many tasks run at once. It never changes a result. The
+// default is GOMAXPROCS.
+//
+// Spark equivalent: the n of local[n].
+func WithWorkers(n int) Option { return func(c *config) { c.Workers = n } }
+
+// WithMaxBatchRecords caps the records that one source gives to one batch. The
+// default is 1,048,576. Live batches may be smaller, to fit the interval.
+//
+// Spark equivalent: spark.streaming.receiver.maxRate, times the interval.
+func WithMaxBatchRecords(n int) Option { return func(c *config) { c.Limit.Records = n } }
+
+// WithMaxBatchBytes caps the bytes that one source gives to one batch, though a
+// batch has at least one record. The default is 4 MiB.
+func WithMaxBatchBytes(n int64) Option { return func(c *config) { c.Limit.Bytes = n } }
+
+// WithClock replaces the wall clock, as with a [scheduler.ManualClock]. Package
+// dstreamtest does that and more.
+//
+// Spark equivalent: spark.streaming.clock.
+func WithClock(clock scheduler.Clock) Option { return func(c *config) { c.Clock = clock } }
+
+// WithListener adds a listener. Listeners are called in the order of adding.
+//
+// Spark equivalent: StreamingContext.addStreamingListener.
+func WithListener(l Listener) Option {
+	return func(c *config) { c.Listeners = append(c.Listeners, l) }
+}
+
+// WithLogger sets where the job logs. By default it logs nothing.
+func WithLogger(logger *slog.Logger) Option { return func(c *config) { c.Logger = logger } }
+
+// WithSinkRetries sets how often a failed sink is given its batch again before
+// the run stops, and the first wait, which then doubles up to 30 s. The default
+// is 5 retries from 50 ms. A panic or a [Permanent] error is not retried.
+func WithSinkRetries(retries int, firstWait time.Duration) Option {
+	return func(c *config) { c.Retries, c.Backoff = retries, firstWait }
+}
+
+// WithSkipBadRecords counts bad records and goes on. By default the first one
+// stops the run with [ErrBadRecord], and again in the next run.
+func WithSkipBadRecords() Option {
+	return func(c *config) { c.OnBadRecord = max(c.OnBadRecord, scheduler.SkipBad) }
+}
+
+// WithDeadLetter is [WithSkipBadRecords], and also writes the bad records to a
+// sink, with the guarantee that the sink has for any output.
+func WithDeadLetter(sink Sink[BadRecord]) Option {
+	return func(c *config) {
+		c.require(sink != nil, "the dead-letter sink is nil")
+		c.OnBadRecord, c.deadLetter = scheduler.KeepBad, sink
+	}
+}
+
+// WithTimeoutGrace holds back timeouts that go by batch time for d after a
+// restart that follows downtime, so that keys have time to be heard from again.
+// By default they wait only until the input that piled up has been read.
+func WithTimeoutGrace(d time.Duration) Option { return func(c *config) { c.Grace = d } }
+
+// WithDrain fires all that is pending when bounded input ends: every timeout
+// and timer, and every open window. By default they stay pending.
+func WithDrain() Option { return func(c *config) { c.Drain = true } }
+
+// WithDropState lets the job give up what its checkpoint has under these names,
+// if it cannot be carried over: the state of an operator that is gone or has
+// changed too much, or the position of a source that is gone. What still fits
+// is kept, so the option may stay in the code.
+func WithDropState(names ...string) Option {
+	return func(c *config) {
+		for _, name := range names {
+			c.Drop[name] = true
+		}
+	}
+}

@@ -1,0 +1,152 @@
+package dstream
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/trackstate/trackstate/checkpoint"
+	"github.com/trackstate/trackstate/internal/keys"
+	"github.com/trackstate/trackstate/internal/schema"
+	"github.com/trackstate/trackstate/scheduler"
+	"github.com/trackstate/trackstate/staterdd"
+)
+
+// keepState makes v a stateful operator with the context's cadence and
+// partition count. It runs even if nothing reads its output, as its state may
+// be what the user is after.
+func (v *vertex) keepState() *scheduler.Operator {
+	v.root = true
+	v.operator = &scheduler.Operator{Every: int64(v.ssc.cfg.Multiplier), Partitions: v.ssc.cfg.Partitions}
+	return v.operator
+}
+
+// step returns what was decided for v's operator in a batch.
+func (v *vertex) step(plan *scheduler.Plan) scheduler.Step { return plan.Steps[v.id.Name] }
+
+// partitions returns the partition count of v's operator in a batch.
+func (v *vertex) partitions(plan *scheduler.Plan) int { return v.step(plan).Partitions }
+
+// note adds to the figures of v's operator, and to what its planner observes.
+func (v *vertex) note(t *task, note scheduler.Note) {
+	note.Operator = v.id.Name
+	t.Report.Notes = append(t.Report.Notes, note)
+}
+
+// checkpointEvery sets the cadence of v's operator as a span of batch time.
+func (v *vertex) checkpointEvery(interval time.Duration) {
+	v.ssc.mustBeBuilding("Checkpoint")
+	slide := time.Duration(v.period()) * time.Millisecond
+	v.require(interval > 0 && interval%slide == 0, "the checkpoint interval is %v; want a positive multiple of the slide, %v", interval, slide)
+	v.operator.Every = int64(interval / slide)
+}
+
+// decider is the planner of an operator that remembers nothing outside its
+// tables. Other planners may embed it for the methods that they do not need.
+type decider func(plan *scheduler.Plan, step *scheduler.Step)
+
+func (d decider) Decide(plan *scheduler.Plan, step *scheduler.Step) {
+	if d != nil {
+		d(plan, step)
+	}
+}
+func (decider) Observe(*scheduler.Plan, scheduler.Step, [][]byte) error { return nil }
+func (decider) Wake(int64, bool) (int64, bool)                          { return 0, false }
+func (decider) Save() []byte                                            { return nil }
+func (decider) Load([]byte) error                                       { return nil }
+
+// table is a staterdd.Table that belongs to an operator and is checkpointed.
+type table[K comparable, S any] struct {
+	staterdd.Table[K, S]
+	owner *vertex
+	part  string // empty for the operator's main table
+}
+
+// newTable adds a table to v's operator. It records a mistake in v if K cannot
+// be a key or S would not come back whole from a checkpoint.
+func newTable[K comparable, S any](v *vertex, part string) *table[K, S] {
+	t := &table[K, S]{owner: v, part: part}
+	var err error
+	t.Keys, err = keys.For[K]()
+	v.refuse(err)
+	t.States, err = checkpoint.NewCodec[S]()
+	v.refuse(err)
+	v.operator.Tables = append(v.operator.Tables, t)
+	return t
+}
+
+// placement sends records to the partitions that hold their keys.
+func (t *table[K, S]) placement() placement[K] {
+	return placement[K]{codec: t.Keys, custom: t.Partitioner, count: t.owner.partitions}
+}
+
+func (t *table[K, S]) name() string {
+	if t.part == "" {
+		return t.owner.id.Name
+	}
+	return t.owner.id.Name + "/" + t.part
+}
+
+func (t *table[K, S]) Describe() checkpoint.Table {
+	return checkpoint.Table{Name: t.name(), Kind: t.owner.id.Kind, Key: t.Keys.Type(), Value: t.States.Type()}
+}
+
+func (t *table[K, S]) Changed(p int) int          { return t.Partition(p).Changed() }
+func (t *table[K, S]) Stats(p int) staterdd.Stats { return t.Partition(p).Stats() }
+
+func (t *table[K, S]) Accepts(stored checkpoint.Table) error {
+	if m := t.migrationFor(stored); m != nil {
+		return m.leadsTo(&t.Table)
+	}
+	return canRead(&t.Table, stored)
+}
+
+func (t *table[K, S]) Restore(from scheduler.Stored) error {
+	if m := t.migrationFor(from.Table); m != nil {
+		return m.run(from, &t.Table)
+	}
+	return restore(&t.Table, from)
+}
+
+// canRead returns why t's types do not suit a stored table.
+func canRead[K comparable, S any](t *staterdd.Table[K, S], stored checkpoint.Table) error {
+	if key := t.Keys.Type(); !schema.Equal(stored.Key, key) {
+		return fmt.Errorf("the key type is %v, but %v was stored", key, stored.Key)
+	}
+	return schema.Compatible(stored.Value, t.States.Type())
+}
+
+// restore loads stored rows into t, the partitions side by side.
+func restore[K comparable, S any](t *staterdd.Table[K, S], from scheduler.Stored) error {
+	parts := make([][]*checkpoint.Row, t.NumPartitions())
+	return from.Read(func(rows []checkpoint.Row) error {
+		if err := t.Split(rows, parts); err != nil {
+			return err
+		}
+		return from.Each(len(parts), func(p int) error { return t.Restore(p, parts[p]) })
+	})
+}
+
+// clone returns a copy of a state that shares no memory with it.
+func (t *table[K, S]) clone(state S) (S, error) {
+	if t.States.Flat() {
+		return state, nil
+	}
+	return t.States.Clone(&state)
+}
+
+// pair returns a decoded key with a copy of its state.
+func (t *table[K, S]) pair(key []byte, state S) (pair Pair[K, S], err error) {
+	if pair.Key, err = t.Keys.Decode(key); err != nil {
+		return pair, err
+	}
+	pair.Value, err = t.clone(state)
+	return pair, err
+}
+
+// keyText is how messages show a key.
+func keyText[K comparable](key K) string {
+	if s, ok := any(key).(string); ok {
+		return fmt.Sprintf("%.200q", s)
+	}
+	return fmt.Sprintf("%+v", key)
+}

@@ -1,0 +1,158 @@
+package dstream
+
+import (
+	"time"
+
+	"github.com/trackstate/trackstate/scheduler"
+	"github.com/trackstate/trackstate/staterdd"
+	"github.com/trackstate/trackstate/statespec"
+)
+
+// Pair is a key with a value: the element of a keyed stream.
+type Pair[K, V any] = statespec.Pair[K, V]
+
+// RDD is one batch of a stream, valid until the call that is given it returns.
+type RDD[T any] = staterdd.RDD[T]
+
+// Stream is what operators accept: a [DStream], or any of this package's types
+// that embed one.
+type Stream[T any] interface{ stream() *DStream[T] }
+
+// DStream is a sequence of batches of T. However many operators read a stream,
+// each of its batches is computed once.
+//
+// Spark equivalent: DStream.
+type DStream[T any] struct {
+	*vertex
+	// parts returns how many partitions a batch has.
+	parts func(plan *scheduler.Plan) int
+	// read gives emit the records of partition p, in order. It may run users'
+	// functions, and then is called once for each batch and partition.
+	read func(t *task, p int, emit func(T))
+	// rdd is set if the batch can be read again without running any of those.
+	rdd func() RDD[T]
+}
+
+// task is the context of all code that handles records. Such code has no error
+// result: it calls Fail or Check, which unwind to the scheduler.
+type task = scheduler.Task
+
+func (d *DStream[T]) stream() *DStream[T] { return d }
+
+// Name names the source or operator that made the stream, and returns the
+// stream. Under a name, stored state and positions are found again however the
+// pipeline around them changes. The default is a kind and an ordinal, such as
+// "file-1". A name has letters, digits, spaces and any of "-_.:".
+func (d *DStream[T]) Name(name string) *DStream[T] {
+	d.rename(name)
+	return d
+}
+
+// Context returns the context that the stream belongs to.
+//
+// Spark equivalent: DStream.context.
+func (d *DStream[T]) Context() *Context { return d.ssc }
+
+// SlideDuration returns the time from one of the stream's batches to the next.
+//
+// Spark equivalent: DStream.slideDuration.
+func (d *DStream[T]) SlideDuration() time.Duration {
+	return time.Duration(d.period()) * time.Millisecond
+}
+
+// newStream returns the stream of a vertex, for the caller to set parts and read.
+func newStream[T any](v *vertex) *DStream[T] {
+	d := &DStream[T]{vertex: v}
+	v.share = d.share
+	return d
+}
+
+// fuse is the primitive for operators that need no shuffle. The new stream has
+// its parent's partitions, and runs inside the tasks of whatever reads it. For
+// each partition, step is given feed, which it calls once to be handed the
+// parent's records.
+func fuse[T, U any](parent Stream[T], kind string, step func(t *task, feed func(func(T)), emit func(U))) *DStream[U] {
+	in := parent.stream()
+	out := newStream[U](in.ssc.newVertex(kind, in.vertex))
+	out.fused = true
+	out.parts = func(plan *scheduler.Plan) int { return in.parts(plan) }
+	out.read = func(t *task, p int, emit func(U)) {
+		step(t, func(each func(T)) { in.read(t, p, each) }, emit)
+	}
+	return out
+}
+
+// produce is the primitive for operators that need a stage of their own,
+// because they read a shuffle or keep state. The stage has parts(plan) tasks;
+// each appends its partition of the new stream to out and returns it.
+func produce[T any](v *vertex, parts func(*scheduler.Plan) int, run func(t *task, out []T) []T) *DStream[T] {
+	held := new(exchange[T])
+	v.addStage(&stage{
+		tasks: parts, outputs: []outlet{{held, nil}},
+		run: func(t *task) { held.fill(t, func(cells [][]T) { cells[0] = run(t, cells[0]) }) },
+	})
+	return streamOf(v, held)
+}
+
+// streamOf returns the stream whose partition i is what task i put in held.
+func streamOf[T any](v *vertex, held *exchange[T]) *DStream[T] {
+	d := newStream[T](v)
+	d.parts = func(*scheduler.Plan) int { return len(held.rows) }
+	d.read = func(t *task, p int, emit func(T)) {
+		t.Label, t.Lane = "", ""
+		for _, record := range held.rows[p].cells[0] {
+			emit(record)
+		}
+	}
+	d.rdd = held.rdd
+	return d
+}
+
+// located is a record with its offset in its split.
+type located[T any] struct {
+	Record T
+	Offset int64
+}
+
+// share makes a stream that has several readers compute each batch once.
+func (d *DStream[T]) share() {
+	if d.rdd != nil {
+		return
+	}
+	held, compute := new(exchange[located[T]]), d.read
+	d.addStage(&stage{
+		tasks: d.parts, outputs: []outlet{{held, nil}}, reads: []*vertex{d.vertex},
+		run: func(t *task) {
+			held.fill(t, func(cells [][]located[T]) {
+				compute(t, t.Index, func(record T) { cells[0] = append(cells[0], located[T]{record, t.Offset}) })
+			})
+		},
+	})
+	d.read = func(t *task, p int, emit func(T)) {
+		row := &held.rows[p]
+		t.Label, t.Lane = row.label, row.lane
+		for _, l := range row.cells[0] {
+			t.Offset = l.Offset
+			emit(l.Record)
+		}
+	}
+}
+
+// collect returns a function that gives v each batch of in as an RDD, adding a
+// stage to v if the batch would otherwise not be held anywhere.
+func collect[T any](v *vertex, in *DStream[T]) func() RDD[T] {
+	if in.rdd != nil {
+		return in.rdd
+	}
+	held := new(exchange[T])
+	v.addStage(&stage{
+		tasks:   func(plan *scheduler.Plan) int { return in.parts(plan) },
+		outputs: []outlet{{held, nil}}, reads: []*vertex{in.vertex},
+		run: func(t *task) {
+			held.fill(t, func(cells [][]T) {
+				in.read(t, t.Index, func(record T) { cells[0] = append(cells[0], record) })
+			})
+		},
+	})
+	return held.rdd
+}
