@@ -17,6 +17,9 @@ type OutputInfo struct {
 	// Next is the least number of a batch that the sink may be given. A
 	// destination that holds a later batch than Next is ahead of the checkpoint.
 	Next uint64
+	// InDoubt is set if batch Next was begun before a crash and is about to be
+	// offered again. If it is not, a destination that holds Next is ahead too.
+	InDoubt bool
 	// Logger is never nil.
 	Logger *slog.Logger
 }
@@ -35,9 +38,9 @@ func Permanent(err error) error {
 	return permanent{err}
 }
 
-func (j *Job) openOutputs(next uint64) error {
+func (j *Job) openOutputs(next uint64, inDoubt bool) error {
 	for _, out := range j.graph.Outputs {
-		info := OutputInfo{JobID: j.id, Name: out.Name, Next: next, Logger: j.cfg.Logger.With("sink", out.Name)}
+		info := OutputInfo{JobID: j.id, Name: out.Name, Next: next, InDoubt: inDoubt, Logger: j.cfg.Logger.With("sink", out.Name)}
 		if err := out.Open(j.stopping, info); err != nil {
 			return fmt.Errorf("sink %q: %w", out.Name, err)
 		}

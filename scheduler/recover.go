@@ -52,7 +52,7 @@ func (j *Job) recover() error {
 	if err := j.openInputs(r.last); err != nil {
 		return err
 	}
-	if err := j.openOutputs(r.nextOutput()); err != nil {
+	if err := j.openOutputs(r.nextOutput(), r.inDoubt); err != nil {
 		return err
 	}
 	if err := r.load(match); err != nil {
