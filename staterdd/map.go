@@ -31,21 +31,6 @@ type Map[S any] struct {
 	touched uint64 // keeps the compiler from dropping the look-ahead's loads
 }
 
-// Stats counts what a [Map] holds.
-type Stats struct {
-	// Keys counts the entries that can be seen.
-	Keys int
-	// Deleted and TimedOut count the markers that wait for a checkpoint.
-	Deleted, TimedOut int
-}
-
-// Add adds other's counts to s.
-func (s *Stats) Add(other Stats) {
-	s.Keys += other.Keys
-	s.Deleted += other.Deleted
-	s.TimedOut += other.TimedOut
-}
-
 // seed makes a key's position unknown to whoever chose the key.
 type seed struct{ head, tail, spread uint64 }
 
@@ -187,19 +172,7 @@ func (m *Map[S]) mark(p place[S], flag int64) {
 	m.stats.count(flag, 1)
 }
 
-// count adds n to the counter that a slot with these flags falls under.
-func (s *Stats) count(flags int64, n int) {
-	switch {
-	case flags&flagDeleted != 0:
-		s.Deleted += n
-	case flags&flagTimedOut != 0:
-		s.TimedOut += n
-	default:
-		s.Keys += n
-	}
-}
-
-// Stats returns the map's counts.
+// Stats counts the map's keys and markers. [Table.Stats] has the other figures.
 func (m *Map[S]) Stats() Stats { return m.stats }
 
 // Copy returns a map with the same entries and markers that later changes to m
