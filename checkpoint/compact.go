@@ -143,7 +143,9 @@ func (j *Job) collectMerges(m Manifest, wait bool) {
 // jobScratch keeps a merge's sorted runs in the job's store, pinned.
 type jobScratch struct{ *Job }
 
-func (s jobScratch) location() Store { return s.store }
+func (s jobScratch) open(ctx context.Context, name string) (*segmentReader, error) {
+	return openSegment(ctx, s.store, name)
+}
 
 func (s jobScratch) write(ctx context.Context, rows rowSource) (Segment, error) {
 	name := newSegmentName(s.epoch, 0)

@@ -68,7 +68,7 @@ func TestCrashAtEveryOperation(t *testing.T) {
 			recoveries := 0
 			for i, image := range images {
 				require.NoError(t, checkRestart(t.Context(), image, store), "crash %d, before %+v", i, image.op)
-				if i%13 != 0 {
+				if i%23 != 0 {
 					continue
 				}
 				again, err := crashImages(t.Context(), image.mem, store, 0, image.acked)

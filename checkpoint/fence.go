@@ -25,6 +25,9 @@ func (j *Job) claimEpoch(ctx context.Context, l listing) (listing, error) {
 	if err != nil {
 		return nil, err
 	}
+	if err := j.checkCreateIsExclusive(ctx); err != nil {
+		return nil, err
+	}
 	for _, older := range l.of(epochObject) {
 		if err := j.store.Delete(ctx, older.String()); err != nil {
 			return nil, fmt.Errorf("delete %s: %w", older, err)
@@ -34,6 +37,25 @@ func (j *Job) claimEpoch(ctx context.Context, l listing) (listing, error) {
 		return nil, j.fenced()
 	}
 	return l, err
+}
+
+// checkCreateIsExclusive repeats the claim, which must fail. Some services accept
+// a conditional write and ignore the condition.
+func (j *Job) checkCreateIsExclusive(ctx context.Context) error {
+	if j.lock != nil {
+		return nil
+	}
+	switch err := j.write(ctx, objectName{kind: epochObject, epoch: j.epoch}, []byte(j.claim)); {
+	case errors.Is(err, fs.ErrExist):
+		return nil
+	case err != nil:
+		return err
+	}
+	if err := j.checkFence(ctx); err != nil {
+		return err // a newer run had deleted the claim
+	}
+	return errors.New("the store overwrote an object that it was told to create only if absent, " +
+		"so it cannot keep two runs apart; use one that supports conditional writes (If-None-Match)")
 }
 
 func (j *Job) fenced() error {
@@ -56,6 +78,17 @@ func (j *Job) checkFence(ctx context.Context) error {
 	l, err := listObjects(ctx, j.store, string(epochObject)+"-")
 	if _, held := l[own]; err == nil && (!held || l.newestEpoch() > j.epoch) {
 		return j.fenced()
+	}
+	return err
+}
+
+// blameFence returns ErrFenced in place of what looks like damage but may only be
+// a newer run's clean-up.
+func (j *Job) blameFence(ctx context.Context, err error) error {
+	if errors.Is(err, ErrDamaged) || errors.Is(err, fs.ErrNotExist) {
+		if fenced := j.checkFence(ctx); errors.Is(fenced, ErrFenced) {
+			return fenced
+		}
 	}
 	return err
 }

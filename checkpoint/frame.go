@@ -135,16 +135,30 @@ func damaged(name, problem string, args ...any) error {
 	return fmt.Errorf("%s is %w: %s", name, ErrDamaged, fmt.Sprintf(problem, args...))
 }
 
-func missing(name string) error { return damaged(name, "it is missing") }
+var errMissing = errors.New("it is missing")
 
-// openObject treats a missing object as damage: something has named it.
-func openObject(ctx context.Context, store Store, name, seed string) (*decoder, error) {
+func missing(name string) error { return fmt.Errorf("%s is %w: %w", name, ErrDamaged, errMissing) }
+
+// openRaw treats a missing object as damage: something has named it.
+func openRaw(ctx context.Context, store Store, name string) (io.ReadCloser, error) {
 	r, err := store.Open(ctx, name)
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil, missing(name)
-	}
 	if err != nil {
-		return nil, fmt.Errorf("read %s: %w", name, err)
+		return nil, readError(name, err)
+	}
+	return r, nil
+}
+
+func readError(name string, err error) error {
+	if errors.Is(err, fs.ErrNotExist) {
+		return missing(name)
+	}
+	return fmt.Errorf("read %s: %w", name, err)
+}
+
+func openObject(ctx context.Context, store Store, name, seed string) (*decoder, error) {
+	r, err := openRaw(ctx, store, name)
+	if err != nil {
+		return nil, err
 	}
 	d := &decoder{ctx: ctx, name: name, r: r, crc: crc32.Checksum([]byte(seed), castagnoli)}
 	if err := d.readHeader(); err != nil {
@@ -183,7 +197,7 @@ func (d *decoder) read(n int) ([]byte, error) {
 		case err == io.EOF:
 			return nil, damaged(d.name, "it is cut short at byte %d", d.offset)
 		case err != nil:
-			return nil, fmt.Errorf("read %s: %w", d.name, err)
+			return nil, readError(d.name, err)
 		}
 	}
 	return d.frame, nil

@@ -1,18 +1,21 @@
 package checkpoint
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
 	"log/slog"
 	"maps"
 	"math/rand/v2"
+	"path"
 	"slices"
 	"strconv"
 	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
+	"go.uber.org/goleak"
 
 	"github.com/trackstate/trackstate/internal/vfs"
 )
@@ -100,6 +103,9 @@ type toy struct {
 	batch uint64
 	// acked is the newest batch for which Append has returned nil.
 	acked uint64
+	// input makes a new batch's entry, and history collects every entry applied.
+	input   func(batch uint64) string
+	history map[uint64]string
 }
 
 func toyInput(batch uint64) string {
@@ -108,7 +114,7 @@ func toyInput(batch uint64) string {
 }
 
 func newToy() *toy {
-	return &toy{state: state{"initial": "x"}, dirty: map[string]bool{"initial": true}}
+	return &toy{state: state{"initial": "x"}, dirty: map[string]bool{"initial": true}, input: toyInput, history: map[uint64]string{}}
 }
 
 // toyState is the state of an unbroken run after a batch.
@@ -128,6 +134,7 @@ func (e *toy) apply(input string) {
 		}
 	}
 	e.batch++
+	e.history[e.batch] = input
 }
 
 func (e *toy) save(ctx context.Context) error {
@@ -165,7 +172,7 @@ func (e *toy) recover(ctx context.Context, store Store) (err error) {
 // advance runs batches up to last, with a checkpoint after every second one.
 func (e *toy) advance(ctx context.Context, last uint64) error {
 	for e.batch < last {
-		input := toyInput(e.batch + 1)
+		input := e.input(e.batch + 1)
 		if err := e.job.Append(ctx, e.batch+1, []byte(input)); err != nil {
 			return err
 		}
@@ -190,3 +197,21 @@ func (e *toy) run(ctx context.Context, store Store, last uint64) error {
 	}
 	return err
 }
+
+func readFile(t testing.TB, mem *vfs.Mem, name string) []byte {
+	t.Helper()
+	data, err := vfs.ReadFile(mem, path.Join(testDir, name))
+	require.NoError(t, err)
+	return data
+}
+
+// setFile replaces a file in testDir, or with nil removes it.
+func setFile(t testing.TB, mem *vfs.Mem, name string, data []byte) {
+	t.Helper()
+	require.NoError(t, vfs.RemoveIfExists(mem, path.Join(testDir, name)))
+	if data != nil {
+		require.NoError(t, vfs.WriteNew(mem, path.Join(testDir, name), bytes.NewReader(data)))
+	}
+}
+
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }

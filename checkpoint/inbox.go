@@ -24,21 +24,24 @@ type Inbox struct {
 	err       error
 
 	mu      sync.Mutex
-	objects []objectName // oldest first, with those that resolveLog leaves out
+	objects []objectName // oldest first
 }
 
 func (j *Job) openInboxes(ctx context.Context, l listing) error {
-	for _, id := range slices.Sorted(maps.Keys(l.inboxes())) {
-		objects := l.inboxes()[id]
-		log := resolveLog(objects)
-		tail := log[len(log)-1]
+	inboxes := l.inboxes()
+	for _, id := range slices.Sorted(maps.Keys(inboxes)) {
+		log := resolveLog(inboxes[id])
+		void := slices.DeleteFunc(inboxes[id], func(n objectName) bool { return slices.Contains(log, n) })
 		// A damaged entry is left for Read to report: it may not be needed.
-		if err := j.adopt(ctx, log); err == nil {
-			objects[slices.Index(objects, tail)] = log[len(log)-1]
-		} else if !errors.Is(err, ErrDamaged) {
+		switch err := j.adopt(ctx, log); {
+		case err == nil:
+			for _, name := range void {
+				j.discard(ctx, name.String())
+			}
+		case !errors.Is(err, ErrDamaged):
 			return err
 		}
-		j.inboxes[id] = &Inbox{job: j, id: id, last: tail.number, objects: objects}
+		j.inboxes[id] = &Inbox{job: j, id: id, last: log[len(log)-1].number, objects: log}
 	}
 	return nil
 }
@@ -75,8 +78,7 @@ func (in *Inbox) Append(ctx context.Context, seq uint64, data []byte) error {
 	in.last = seq
 	in.mu.Lock()
 	defer in.mu.Unlock()
-	at, _ := slices.BinarySearchFunc(in.objects, seq+1, func(n objectName, seq uint64) int { return cmp.Compare(n.number, seq) })
-	in.objects = slices.Insert(in.objects, at, name)
+	in.objects = append(in.objects, name)
 	return nil
 }
 
@@ -84,7 +86,7 @@ func (in *Inbox) Append(ctx context.Context, seq uint64, data []byte) error {
 // ErrDamaged if one is missing, so do not Trim them meanwhile.
 func (in *Inbox) Read(ctx context.Context, after uint64, fn func(seq uint64, data []byte) error) error {
 	in.mu.Lock()
-	log := resolveLog(in.objects)
+	log := slices.Clone(in.objects)
 	in.mu.Unlock()
 	for _, name := range log {
 		if name.number <= after {
@@ -92,7 +94,7 @@ func (in *Inbox) Read(ctx context.Context, after uint64, fn func(seq uint64, dat
 		}
 		data, err := in.job.readInboxEntry(ctx, name, after)
 		if err != nil {
-			return located(in.job.store, err)
+			return in.job.readFailure(ctx, err)
 		}
 		if err := fn(name.number, data); err != nil {
 			return err

@@ -122,10 +122,7 @@ func (j *Job) open(ctx context.Context) error {
 		err = j.resume(ctx, l, p)
 	}
 	if err != nil {
-		if fenced := j.checkFence(ctx); errors.Is(fenced, ErrFenced) {
-			return fenced // the newer run's clean-up can look like damage
-		}
-		return err
+		return j.blameFence(ctx, err)
 	}
 	for _, reason := range p.skipped {
 		j.options.Logger.Warn("checkpoint is damaged; recovering from an older one and the journal, with nothing lost",
@@ -158,10 +155,8 @@ func (j *Job) resume(ctx context.Context, l listing, p recovery) error {
 	for _, name := range l.of(manifestObject) {
 		j.manifests = max(j.manifests, name.id)
 	}
-	if err := j.adopt(ctx, p.journal); errors.Is(err, ErrDamaged) {
-		return fmt.Errorf("%w; %s", err, wayOut)
-	} else if err != nil {
-		return err
+	if err := j.adopt(ctx, p.journal); err != nil {
+		return withWayOut(err)
 	}
 	for _, name := range p.journal {
 		j.journal[name.number] = name
@@ -199,7 +194,12 @@ func (j *Job) Read(ctx context.Context, table string, fn func(rows []Row) error)
 	j.pinLocked(1, names)
 	j.mu.Unlock()
 	defer j.pin(-1, names...)
-	return ReadSegments(ctx, j.store, t.Segments, fn)
+	return readSegments(ctx, j.store, t.Segments, fn, func(err error) error { return j.readFailure(ctx, err) })
+}
+
+// readFailure words the failure to read something that the job cannot do without.
+func (j *Job) readFailure(ctx context.Context, err error) error {
+	return located(j.store, withWayOut(j.blameFence(ctx, err)))
 }
 
 // Err returns the first failure of a write, also one in the background. It does
@@ -225,11 +225,7 @@ func (j *Job) fail(err error) error {
 	if err == nil {
 		return nil
 	}
-	if errors.Is(err, ErrDamaged) || errors.Is(err, fs.ErrNotExist) {
-		if fenced := j.checkFence(j.background); errors.Is(fenced, ErrFenced) {
-			err = fenced // the newer run has cleaned up
-		}
-	}
+	err = j.blameFence(j.background, err)
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	if j.err == nil {

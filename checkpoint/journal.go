@@ -25,10 +25,7 @@ func (j *Job) Entry(ctx context.Context, batch uint64) ([]byte, error) {
 		return nil, located(j.store, fmt.Errorf("journal entry for batch %d: %w", batch, fs.ErrNotExist))
 	}
 	entry, err := j.read(ctx, name)
-	if errors.Is(err, ErrDamaged) {
-		err = fmt.Errorf("%w; %s", err, wayOut)
-	}
-	return entry, located(j.store, err)
+	return entry, j.readFailure(ctx, err)
 }
 
 // Append journals the batch after the one that Journaled returns, and so declares

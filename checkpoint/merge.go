@@ -14,7 +14,7 @@ const (
 // scratch is where a merge keeps sorted runs that do not fit in memory.
 type scratch interface {
 	write(ctx context.Context, rows rowSource) (Segment, error)
-	location() Store
+	open(ctx context.Context, name string) (*segmentReader, error)
 	remove(name string)
 }
 
@@ -44,6 +44,10 @@ func (m *merger) merge(ctx context.Context, inputs []Segment, dropDeletions bool
 	return m.mergeRuns(ctx, runs, rest, dropDeletions, consume)
 }
 
+// isRun reports whether a merge reads s as it is. Small segments are sorted again
+// with their neighbours, which is cheaper than cutting a run short for them.
+func (s Segment) isRun() bool { return s.Sorted && s.RawSize > smallMerge }
+
 // sortRuns turns inputs into sorted runs, oldest first. If there are few, the
 // newest stays in memory and is returned as rest.
 func (m *merger) sortRuns(ctx context.Context, inputs []Segment, fanIn int) (runs []string, rest rowSource, err error) {
@@ -65,7 +69,7 @@ func (m *merger) sortRuns(ctx context.Context, inputs []Segment, fanIn int) (run
 		return err
 	}
 	for _, input := range inputs {
-		if input.Sorted && input.RawSize > smallMerge {
+		if input.isRun() {
 			err = spill()
 			runs = append(runs, input.Name)
 		} else {
@@ -88,6 +92,13 @@ func (m *merger) writeRun(ctx context.Context, rows rowSource) (string, error) {
 		m.temporary[run.Name] = true
 	}
 	return run.Name, err
+}
+
+func (m *merger) openRun(ctx context.Context, run string) (*segmentReader, error) {
+	if m.temporary[run] {
+		return m.scratch.open(ctx, run)
+	}
+	return openSegment(ctx, m.source, run)
 }
 
 func (m *merger) release(runs []string) {
@@ -121,11 +132,7 @@ func (m *merger) reduce(ctx context.Context, runs []string, fanIn int) ([]string
 func (m *merger) mergeRuns(ctx context.Context, runs []string, rest rowSource, dropDeletions bool, consume func(rowSource) error) error {
 	var sources []rowSource
 	for _, run := range runs {
-		store := m.source
-		if m.temporary[run] {
-			store = m.scratch.location()
-		}
-		r, err := openSegment(ctx, store, run)
+		r, err := m.openRun(ctx, run)
 		if err != nil {
 			return err
 		}

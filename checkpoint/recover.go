@@ -7,7 +7,13 @@ import (
 	"slices"
 )
 
-const wayOut = "restore a backup, or start afresh with an empty checkpoint location"
+// withWayOut adds advice to damage that cannot be got round.
+func withWayOut(err error) error {
+	if errors.Is(err, ErrDamaged) {
+		return fmt.Errorf("%w; restore a backup, or start afresh with an empty checkpoint location", err)
+	}
+	return err
+}
 
 // readJob finds the job that the listed objects belong to.
 func readJob(ctx context.Context, store Store, l listing) (records, error) {
@@ -17,7 +23,7 @@ func readJob(ctx context.Context, store Store, l listing) (records, error) {
 	}
 	id, err := r.read(ctx, name)
 	if errors.Is(err, ErrDamaged) {
-		return r, fmt.Errorf("the file %w; %s", err, wayOut)
+		return r, withWayOut(fmt.Errorf("the file %w", err))
 	}
 	r.jobID = string(id)
 	return r, err
@@ -69,7 +75,7 @@ func (r records) recover(ctx context.Context, l listing, deep bool) (recovery, e
 		p.skipped = append(p.skipped, err)
 	}
 	if err := r.recoverJournal(ctx, l, &p); errors.Is(err, ErrDamaged) {
-		return recovery{}, fmt.Errorf("%w; %s", joinDistinct(append(p.skipped, err)), wayOut)
+		return recovery{}, withWayOut(joinDistinct(append(p.skipped, err)))
 	} else if err != nil {
 		return recovery{}, err
 	}

@@ -167,6 +167,10 @@ func scanSegment(ctx context.Context, store Store, name string, fn func(row *Row
 // at a time. A later row replaces an earlier one with the same Key and Sub. Rows
 // are valid during the call. An error from fn is returned as it is.
 func ReadSegments(ctx context.Context, store Store, segments []Segment, fn func(rows []Row) error) error {
+	return readSegments(ctx, store, segments, fn, func(err error) error { return located(store, err) })
+}
+
+func readSegments(ctx context.Context, store Store, segments []Segment, fn func([]Row) error, explain func(error) error) error {
 	var rows []Row
 	var fnErr error
 	for _, segment := range segments {
@@ -180,7 +184,7 @@ func ReadSegments(ctx context.Context, store Store, segments []Segment, fn func(
 			return fnErr
 		}
 		if err != nil {
-			return located(store, err)
+			return explain(err)
 		}
 	}
 	return nil

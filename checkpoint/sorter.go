@@ -28,7 +28,7 @@ const (
 
 // newSorter divides memory between arena and index to suit the rows of inputs.
 func newSorter(memory int64, inputs []Segment) *sorter {
-	inputs = slices.DeleteFunc(slices.Clone(inputs), func(s Segment) bool { return s.Sorted && s.RawSize > smallMerge })
+	inputs = slices.DeleteFunc(slices.Clone(inputs), Segment.isRun)
 	memory = min(memory, maxSortMemory)
 	sum := sumSegments(inputs)
 	size := sum.RawSize + sum.Rows*6 // in the arena a time is whole, not a difference

@@ -1,0 +1,142 @@
+package checkpoint
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"slices"
+)
+
+// Backup copies what a restart would need from one store to another, which must
+// hold no job, and checks the copy. It takes no lock and works while the job runs.
+// A job can start from the copy, under the same ID. It describes the copy.
+//
+// The job's ID is written last, so Open refuses a copy that was cut short.
+func Backup(ctx context.Context, from, to Store) (Info, error) {
+	l, err := listObjects(ctx, to, "")
+	if err == nil && len(l) > 0 {
+		err = fmt.Errorf("%w: there are checkpoint files here; back up to an empty place", fs.ErrExist)
+	}
+	if err != nil {
+		return Info{}, located(to, err)
+	}
+	b := backup{to: to, copied: listing{}}
+	if err := b.run(ctx, from); err != nil {
+		err = fmt.Errorf("back up to %s: %w", to, err)
+		return Info{}, errors.Join(located(from, err), located(to, b.keepOnly(context.WithoutCancel(ctx), nil)))
+	}
+	return Inspect(ctx, to)
+}
+
+type backup struct {
+	to Store
+	// copied lasts from one look at the source to the next, so that a large state
+	// is copied once however often the job moves on.
+	copied listing
+	source records
+}
+
+func (b *backup) run(ctx context.Context, from Store) error {
+	copyAll := func(o observation) error { return b.copyAll(ctx, o) }
+	err := observe(ctx, from, false, copyAll)
+	if errors.Is(err, ErrDamaged) { // an older manifest may get round it
+		err = observe(ctx, from, true, copyAll)
+	}
+	if err != nil {
+		return err
+	}
+	return b.copy(ctx, from, objectName{kind: jobObject})
+}
+
+func (b *backup) copyAll(ctx context.Context, o observation) error {
+	b.source = o.records
+	needed := o.needs()
+	var names []string
+	for _, name := range needed {
+		if _, done := b.copied[name]; !done {
+			names = append(names, name.String())
+		}
+	}
+	held, err := hold(ctx, o.store, names)
+	if err != nil {
+		return err
+	}
+	defer held.release()
+	for _, name := range needed {
+		if err := b.copy(ctx, held, name); err != nil {
+			return err
+		}
+	}
+	if err := b.keepOnly(ctx, needed); err != nil {
+		return err
+	}
+	var marks []objectName
+	if o.base.exists() {
+		marks = append(marks, objectName{kind: savedObject, number: o.base.Batch})
+	}
+	if o.committed > o.base.Batch {
+		marks = append(marks, objectName{kind: commitObject, number: o.committed})
+	}
+	for _, mark := range marks {
+		if err := (records{b.to, o.jobID}).write(ctx, mark); err != nil {
+			return err
+		}
+		b.copied[mark] = 0
+	}
+	return nil
+}
+
+func (b *backup) copy(ctx context.Context, from Store, name objectName) error {
+	if _, done := b.copied[name]; done {
+		return nil
+	}
+	r, err := openRaw(ctx, from, name.String())
+	if err != nil {
+		return err
+	}
+	defer r.Close()
+	source := &trackedReader{r: r}
+	if err := b.to.Create(ctx, name.String(), source); source.err != nil {
+		return readError(name.String(), source.err)
+	} else if err != nil {
+		return fmt.Errorf("write %s: %w", name, err)
+	}
+	if err := (records{b.to, b.source.jobID}).check(ctx, name); err != nil {
+		if deleteErr := b.to.Delete(context.WithoutCancel(ctx), name.String()); deleteErr != nil {
+			return fmt.Errorf("delete the bad copy of %s: %w", name, deleteErr)
+		}
+		return err
+	}
+	b.copied[name] = 0
+	return nil
+}
+
+// trackedReader tells a failure to read from a failure to write what was read.
+type trackedReader struct {
+	r   io.Reader
+	err error
+}
+
+func (t *trackedReader) Read(p []byte) (int, error) {
+	n, err := t.r.Read(p)
+	if err != io.EOF {
+		t.err = err
+	}
+	return n, err
+}
+
+// keepOnly deletes the copies that are not needed.
+func (b *backup) keepOnly(ctx context.Context, needed []objectName) error {
+	for _, name := range b.copied.sorted() {
+		if slices.Contains(needed, name) {
+			continue
+		}
+		if err := b.to.Delete(ctx, name.String()); err != nil {
+			return fmt.Errorf("delete %s: %w", name, err)
+		}
+		delete(b.copied, name)
+	}
+	return nil
+}

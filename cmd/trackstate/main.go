@@ -1,0 +1,159 @@
+// Command trackstate reads any job's checkpoint without that job's code, also
+// while the job runs. See docs/tool.md, or run it with --help.
+package main
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"os"
+	"os/signal"
+	"slices"
+	"strings"
+	"syscall"
+
+	"github.com/spf13/pflag"
+
+	"github.com/trackstate/trackstate/checkpoint"
+	"github.com/trackstate/trackstate/checkpoint/s3"
+)
+
+const (
+	exitOK     = 0
+	exitFailed = 1
+	exitUsage  = 2
+)
+
+type command struct {
+	name, operands, summary string
+	flags                   func(*tool, *pflag.FlagSet)
+	run                     func(*tool, context.Context) error
+}
+
+var commands = []command{
+	{"info", "DIR", "Describe the job, its checkpoint and its tables", jsonFlag, (*tool).info},
+	{"verify", "DIR", "Read every file and check it", nil, (*tool).verify},
+	{"dump", "DIR", "Print the state as JSON Lines, sorted by key", tableFlag, (*tool).dump},
+	{"get", "DIR KEY", "Print the state of one key", tableFlag, (*tool).get},
+	{"backup", "DIR DEST", "Make a copy from which the job can start", nil, (*tool).backup},
+}
+
+// tool is one invocation.
+type tool struct {
+	stdout *bufio.Writer // keeps a write's error for Flush
+	stderr io.Writer
+	store  checkpoint.Store
+	// operand is the KEY or DEST.
+	operand string
+	table   string
+	json    bool
+}
+
+func jsonFlag(t *tool, flags *pflag.FlagSet) {
+	flags.BoolVar(&t.json, "json", false, "print one JSON object")
+}
+
+func tableFlag(t *tool, flags *pflag.FlagSet) {
+	flags.StringVar(&t.table, "table", "", "read only the table, or the operator's tables, of this `NAME`")
+}
+
+// usageError is a mistake on the command line.
+type usageError struct{ error }
+
+func usagef(format string, args ...any) error { return usageError{fmt.Errorf(format, args...)} }
+
+func main() {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	context.AfterFunc(ctx, stop) // a second signal ends the process at once
+	// With SIGPIPE caught, "dump | head" ends in an error, and so removes its files.
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
+	os.Exit(run(ctx, os.Args[1:], os.Stdout, os.Stderr))
+}
+
+func run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
+	t := &tool{stdout: bufio.NewWriterSize(stdout, 64<<10), stderr: stderr}
+	err := t.dispatch(ctx, args)
+	if flushErr := t.stdout.Flush(); err == nil {
+		err = flushErr
+	}
+	switch {
+	case err == nil, errors.Is(err, syscall.EPIPE) && t.stdout.Flush() != nil:
+		return exitOK
+	case errors.As(err, &usageError{}):
+		fmt.Fprintf(stderr, "trackstate: %v\nRun 'trackstate --help' for usage.\n", err)
+		return exitUsage
+	}
+	fmt.Fprintf(stderr, "trackstate: %v\n", err)
+	return exitFailed
+}
+
+func (t *tool) dispatch(ctx context.Context, args []string) error {
+	const names = "info, verify, dump, get or backup"
+	if len(args) == 0 {
+		return usagef("expected a command: %s", names)
+	}
+	if slices.Contains([]string{"help", "--help", "-h"}, args[0]) {
+		t.help()
+		return nil
+	}
+	i := slices.IndexFunc(commands, func(c command) bool { return c.name == args[0] })
+	if i < 0 {
+		return usagef("unknown command %q; expected %s", args[0], names)
+	}
+	return t.execute(ctx, commands[i], args[1:])
+}
+
+func (t *tool) execute(ctx context.Context, c command, args []string) (err error) {
+	flags := pflag.NewFlagSet(c.name, pflag.ContinueOnError)
+	flags.SetOutput(io.Discard)
+	if c.flags != nil {
+		c.flags(t, flags)
+	}
+	switch err := flags.Parse(args); {
+	case errors.Is(err, pflag.ErrHelp):
+		fmt.Fprintf(t.stdout, "%s.\n\nUsage: trackstate %s %s\n%s", c.summary, c.name, c.operands, flags.FlagUsages())
+		return nil
+	case err != nil:
+		return usagef("%w; put -- before an operand that starts with a dash", err)
+	case flags.NArg() != len(strings.Fields(c.operands)):
+		return usagef("expected: trackstate %s %s", c.name, c.operands)
+	}
+	t.operand = flags.Arg(1)
+	if t.store, err = t.openStore(ctx, flags.Arg(0)); err != nil {
+		return err
+	}
+	return c.run(t, ctx)
+}
+
+func (t *tool) openStore(ctx context.Context, where string) (checkpoint.Store, error) {
+	switch scheme, _, isURL := strings.Cut(where, "://"); {
+	case where == "":
+		return nil, usagef("the location is empty; expected a directory or an s3:// URL")
+	case !isURL:
+		return checkpoint.Dir(where), nil
+	case scheme != "s3":
+		return nil, usagef("cannot open a %s:// URL; expected a directory or an s3:// URL", scheme)
+	}
+	return s3.Open(ctx, where, s3.WithLogger(slog.New(slog.NewTextHandler(t.stderr, nil))))
+}
+
+func (t *tool) help() {
+	fmt.Fprint(t.stdout, "trackstate reads a job's checkpoint without the job's code, also while it runs.\n\nUsage:\n")
+	for _, c := range commands {
+		fmt.Fprintf(t.stdout, "  trackstate %-16s  %s\n", c.name+" "+c.operands, c.summary)
+	}
+	fmt.Fprint(t.stdout, `
+DIR and DEST are directories or s3://BUCKET/PREFIX URLs. KEY is a string or a
+number as it stands, or JSON for a struct or an array.
+
+Flags:
+  --json         info: print one JSON object
+  --table NAME   dump, get: read only this table, or this operator's tables
+
+Exit status: 0 for success; 1 for a failure, damage or a key that is not there;
+2 for wrong usage.
+`)
+}
