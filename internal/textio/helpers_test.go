@@ -167,6 +167,6 @@ func gzipped(text string) string {
 
 func zstded(text string) string { return string(zstd.EncodeTo(nil, []byte(text))) }
 
-func commaSeparated(string, bool) (Layout, error) {
+func commaSeparated(string, Rest) (Layout, error) {
 	return Layout{Quoting: Quoting{Delimiter: ','}}, nil
 }

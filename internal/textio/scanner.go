@@ -231,16 +231,19 @@ func (s *scanner) sniff(body []byte, end ending) (Layout, error) {
 		if short && end == moreSoon {
 			return Layout{}, ErrShortHead
 		}
-		head := body[:wholeLines(body, size)]
-		if short && end == noMore {
-			head = body
-		}
-		final := short && end == noMore || !short && size == limit
-		if final && len(head) == 0 && !short {
+		head, rest := body[:wholeLines(body, size)], AtHand
+		switch {
+		case short && end == noMore:
+			head, rest = body, Nothing
+		case short:
+			rest = Unwritten
+		case size == limit && len(head) == 0:
 			return Layout{}, fmt.Errorf("line 1: %w", tooLarge(s.cfg.MaxRecord))
+		case size == limit:
+			rest = Nothing
 		}
-		layout, err := s.cfg.Sniff(clean(string(head)), final)
-		if short || final || !errors.Is(err, ErrShortHead) {
+		layout, err := s.cfg.Sniff(clean(string(head)), rest)
+		if rest != AtHand || !errors.Is(err, ErrShortHead) {
 			return layout, err
 		}
 	}

@@ -1,13 +1,11 @@
 package textio
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
 	"io"
 	"net"
-	"sync"
 	"time"
 
 	"github.com/trackstate/trackstate/scheduler"
@@ -30,6 +28,7 @@ type Stream struct {
 
 	info    scheduler.InputInfo
 	stop    context.CancelFunc
+	sealed  bool
 	feeds   chan *feed
 	arrived chan struct{} // signals news in any feed
 	feed    *feed
@@ -138,7 +137,7 @@ func (s *Stream) Open(ctx context.Context, info scheduler.InputInfo) error {
 	if err := s.check(); err != nil || info.ReadOnly {
 		return err
 	}
-	s.info, s.feed = info, nil
+	s.info, s.feed, s.sealed = info, nil, false
 	s.feeds, s.arrived = make(chan *feed, 1), make(chan struct{}, 1)
 	ctx, s.stop = context.WithCancel(context.WithoutCancel(ctx))
 	go s.receive(ctx)
@@ -153,7 +152,7 @@ func (s *Stream) Bounded() bool { return s.bounded }
 func (s *Stream) Plan(ctx context.Context, limit scheduler.Limit) (scheduler.Range, error) {
 	var r scheduler.Range
 	b := budget{Limit: limit}
-	if s.bounded {
+	if s.bounded && !s.sealed {
 		waiting, cancel := context.WithCancel(ctx)
 		defer cancel()
 		deadline := s.info.Clock.Now().Add(s.info.Interval)
@@ -192,7 +191,7 @@ func (s *Stream) take(r *scheduler.Range, b *budget, end ending) error {
 			return nil
 		case out == gotPiece:
 			s.add(r, p)
-		case !done:
+		case !done, s.sealed && failure != nil:
 			return nil
 		case s.bounded && failure != nil && len(r.Splits) == 0:
 			return fmt.Errorf("read %s: %w", s.name, failure)
@@ -245,77 +244,18 @@ func (s *Stream) Read(split scheduler.Split) (Chunk, error) {
 	return h.chunk(string(records)), err
 }
 
+// Seal stops receiving. What has been received can still be planned.
+func (s *Stream) Seal() {
+	if s.stop != nil {
+		s.stop()
+	}
+	s.sealed = true
+}
+
 // Close stops receiving. It does not wait for a read that is blocked.
 func (s *Stream) Close() error {
-	if s.stop == nil {
-		return nil
-	}
-	s.stop()
-	for ; s.nextFeed(); s.feed = nil {
-		s.warnUnread("stopped with input that was received but not yet in a batch")
+	for s.Seal(); s.nextFeed(); s.feed = nil {
+		s.warnUnread("stopped with input that was received but is in no batch")
 	}
 	return nil
-}
-
-// feed is the bounded buffer between one reader or connection and Plan.
-type feed struct {
-	arrived, taken chan struct{}
-	joinable       bool // Plan's own: more may be appended to its last split
-
-	mu    sync.Mutex
-	buf   bytes.Buffer
-	total int64
-	done  bool
-	err   error
-}
-
-func signal(c chan struct{}) {
-	select {
-	case c <- struct{}{}:
-	default:
-	}
-}
-
-// put adds b and then waits until there is room for more.
-func (f *feed) put(ctx context.Context, b []byte) {
-	f.mu.Lock()
-	f.buf.Write(b)
-	f.total += int64(len(b))
-	f.mu.Unlock()
-	signal(f.arrived)
-	for f.buffered() >= readAhead && ctx.Err() == nil {
-		select {
-		case <-f.taken:
-		case <-ctx.Done():
-		}
-	}
-}
-
-// finish ends the feed and returns how many bytes it carried.
-func (f *feed) finish(err error) int64 {
-	defer signal(f.arrived)
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	f.done, f.err = true, err
-	return f.total
-}
-
-func (f *feed) state() (done bool, err error) {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	return f.done, f.err
-}
-
-func (f *feed) buffered() int {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	return f.buf.Len()
-}
-
-// Read returns io.EOF whenever the buffer is empty.
-func (f *feed) Read(p []byte) (int, error) {
-	defer signal(f.taken)
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	return f.buf.Read(p)
 }

@@ -41,7 +41,21 @@ func TestReaderWaitsOneIntervalForMore(t *testing.T) {
 		assert.Equal(t, []string{"a"}, <-batch)
 		assert.False(t, j.last.End)
 		j.stop() // while the read is blocked
-		assert.Contains(t, j.log.String(), "not yet in a batch")
+		assert.Contains(t, j.log.String(), "in no batch")
+	})
+}
+
+func TestSealedReaderGivesWhatItHasWithoutWaiting(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r, w := io.Pipe()
+		defer w.Close()
+		j := readerJob(t, r, Config{})
+		require.NoError(t, j.open())
+		_, _ = io.WriteString(w, "a\nb\nc")
+		synctest.Wait()
+		j.in.(*Stream).Seal()
+		assert.Equal(t, []string{"a", "b"}, j.batch(noLimit))
+		assert.Empty(t, j.batch(noLimit))
 	})
 }
 

@@ -44,8 +44,18 @@ type Config struct {
 }
 
 // Sniffer decides the layout of an input from its first whole lines. Unless
-// final is set, it may return ErrShortHead to be called again with more.
-type Sniffer func(head string, final bool) (Layout, error)
+// rest is Nothing, it may return ErrShortHead to be called again with more.
+type Sniffer func(head string, rest Rest) (Layout, error)
+
+// Rest says what follows the head that a Sniffer is given.
+type Rest int
+
+// What may follow a head.
+const (
+	AtHand    Rest = iota // more that can be had at once
+	Unwritten             // whatever a live input gets later
+	Nothing               // the input ends, or the head may grow no further
+)
 
 // Layout is what has been learnt from the head of an input. It is stored with
 // the position and in every split.

@@ -1,0 +1,98 @@
+package tabular
+
+import (
+	"cmp"
+	"regexp"
+	"strings"
+)
+
+// evidence is what some values show of how numbers and dates are written.
+type evidence struct {
+	point, comma bool // a number that has this decimal mark, and can have no other
+	// A number such as 1,234,567 implies the mark that it does not have. Version
+	// numbers and network addresses look the same, so it speaks only for its column.
+	impliedPoint, impliedComma bool
+	small, large               bool // a bare whole number below 1000, or not
+	dayFirst, monthFirst       bool
+}
+
+var numericDate = regexp.MustCompile(`^(\d\d?)[-/](\d\d?)[-/]\d\d(\d\d)?\b`)
+
+func (e *evidence) add(value string) {
+	n, ok := splitNumber(value)
+	if !ok {
+		if len(value) >= len("1/2/24") && strings.ContainsAny(value[:3], "-/") {
+			if m := numericDate.FindStringSubmatch(value); m != nil {
+				order := orderOf(atoi(m[1]), atoi(m[2]))
+				e.dayFirst, e.monthFirst = e.dayFirst || order == DayFirst, e.monthFirst || order == MonthFirst
+			}
+		}
+		return
+	}
+	mark, occurs := n.mark()
+	if mark == markUnknown {
+		e.small, e.large = e.small || len(n.digits) <= 3, e.large || len(n.digits) > 3
+	}
+	if mark == markUnknown || mark == markEither {
+		return
+	}
+	if _, valid := n.canonical(mark); valid && occurs {
+		e.point, e.comma = e.point || mark == '.', e.comma || mark == ','
+	} else if valid {
+		e.impliedPoint, e.impliedComma = e.impliedPoint || mark == '.', e.impliedComma || mark == ','
+	}
+}
+
+// either returns a if only isA holds, b if only isB does, and otherwise zero.
+func either[T ~byte](isA bool, a T, isB bool, b T) T {
+	switch {
+	case isA == isB:
+		return 0
+	case isA:
+		return a
+	}
+	return b
+}
+
+// style settles 1.234, 1,234 and 01/02/2024 for a column: by its own values, or
+// else by those of the whole table, or else by what the delimiter suggests.
+func (e evidence) style(table evidence, delimiter byte) style {
+	dates := either(e.dayFirst, DayFirst, e.monthFirst, MonthFirst)
+	if !e.dayFirst && !e.monthFirst {
+		dates = either(table.dayFirst, DayFirst, table.monthFirst, MonthFirst)
+	}
+	if point, comma := e.point || e.impliedPoint, e.comma || e.impliedComma; point || comma {
+		mark := either[byte](point, '.', comma, ',')
+		return style{mark, mark, dates}
+	}
+	mark := either[byte](table.point, '.', table.comma, ',')
+	switch {
+	case delimiter == ',' && mark == ',': // may be a list such as "1,2" in another column
+		return style{Dates: dates}
+	case delimiter == ',' && e.small && !e.large:
+		return style{'.', '.', dates}
+	case delimiter == ',' || delimiter != ';' && !table.comma:
+		return style{cmp.Or(mark, '.'), mark, dates}
+	}
+	return style{mark, mark, dates}
+}
+
+// styles returns the style of each column of rows.
+func styles(rows []sampled, columns int, delimiter byte) []style {
+	each := make([]evidence, columns)
+	for _, row := range rows {
+		for i, value := range row.fields[:min(columns, len(row.fields))] {
+			each[i].add(value)
+		}
+	}
+	var table evidence
+	for _, e := range each {
+		table.point, table.comma = table.point || e.point, table.comma || e.comma
+		table.dayFirst, table.monthFirst = table.dayFirst || e.dayFirst, table.monthFirst || e.monthFirst
+	}
+	out := make([]style, columns)
+	for i, e := range each {
+		out[i] = e.style(table, delimiter)
+	}
+	return out
+}
