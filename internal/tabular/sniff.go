@@ -181,7 +181,7 @@ func (o *Options) sniffCSV(head string, rest textio.Rest) (textio.Layout, error)
 		chosen = guess
 	}
 	data := len(chosen.rows) - chosen.header - 1
-	settled := data > 0 && (best.parser != nil && best.fit >= 0.5 || len(chosen.names) > 1 && data > 3) || len(chosen.rows) > 20
+	settled := data > 0 && chosen.fit >= 0.5 && (best.parser != nil || filled(chosen.names) > 1) || len(chosen.rows) > 20
 	if rest != textio.Nothing && !settled || chosen.parser == nil && !strings.Contains(head, `"`) {
 		return textio.Layout{}, textio.ErrShortHead
 	}

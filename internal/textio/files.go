@@ -160,10 +160,8 @@ func (in *Files) Plan(ctx context.Context, limit scheduler.Limit) (scheduler.Ran
 	if next := encodePosition(in.entries); !bytes.Equal(next, in.position) {
 		p.Next, in.position = next, next
 	}
-	if !in.cfg.Follow {
-		p.End = !p.Backlog && !p.stale
-		p.Done, p.Total = in.progress()
-	}
+	p.End = !in.cfg.Follow && !p.Backlog && !p.stale
+	p.Done, p.Total = in.progress()
 	return p.Range, nil
 }
 

@@ -243,6 +243,9 @@ func (s *scanner) sniff(body []byte, end ending) (Layout, error) {
 			rest = Nothing
 		}
 		layout, err := s.cfg.Sniff(clean(string(head)), rest)
+		if rest == Nothing && !short && errors.Is(err, ErrShortHead) {
+			return layout, fmt.Errorf("its first %d bytes hold no record", limit)
+		}
 		if rest != AtHand || !errors.Is(err, ErrShortHead) {
 			return layout, err
 		}

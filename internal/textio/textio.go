@@ -43,8 +43,8 @@ type Config struct {
 	Sniff Sniffer
 }
 
-// Sniffer decides the layout of an input from its first whole lines. Unless
-// rest is Nothing, it may return ErrShortHead to be called again with more.
+// Sniffer decides the layout of an input from its first whole lines. It may
+// return ErrShortHead, to be called again once there is more.
 type Sniffer func(head string, rest Rest) (Layout, error)
 
 // Rest says what follows the head that a Sniffer is given.
