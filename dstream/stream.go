@@ -108,10 +108,10 @@ func streamOf[T any](v *vertex, held *exchange[T]) *DStream[T] {
 	return d
 }
 
-// located is a record with its offset in its split.
+// located is a record with its offset in its split, and its event time.
 type located[T any] struct {
-	Record T
-	Offset int64
+	Record            T
+	Offset, EventTime int64
 }
 
 // share makes a stream that has several readers compute each batch once.
@@ -124,7 +124,7 @@ func (d *DStream[T]) share() {
 		tasks: d.parts, outputs: []outlet{{held, nil}}, reads: []*vertex{d.vertex},
 		run: func(t *task) {
 			held.fill(t, func(cells [][]located[T]) {
-				compute(t, t.Index, func(record T) { cells[0] = append(cells[0], located[T]{record, t.Offset}) })
+				compute(t, t.Index, func(record T) { cells[0] = append(cells[0], located[T]{record, t.Offset, t.EventTime}) })
 			})
 		},
 	})
@@ -132,9 +132,10 @@ func (d *DStream[T]) share() {
 		row := &held.rows[p]
 		t.Label, t.Lane = row.label, row.lane
 		for _, l := range row.cells[0] {
-			t.Offset = l.Offset
+			t.Offset, t.EventTime = l.Offset, l.EventTime
 			emit(l.Record)
 		}
+		t.EventTime = scheduler.Never
 	}
 }
 

@@ -119,6 +119,14 @@ type Planner interface {
 	Load(saved []byte) error
 }
 
+// Trailing is a [Planner] whose decisions follow the input by one batch, as a
+// watermark does.
+type Trailing interface {
+	// Trails reports whether one more batch would change something even with
+	// no input. When bounded input ends, the operator is then given that batch.
+	Trails() bool
+}
+
 // Stage is a set of tasks that can run side by side. Between stages, records
 // wait in exchanges.
 type Stage struct {

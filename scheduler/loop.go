@@ -96,8 +96,10 @@ func (j *Job) runWakes(before int64, ending bool) error {
 // With a checkpoint, what is pending waits for the next run, unless drained.
 func (j *Job) runOut() error {
 	const forEver = 1<<63 - 1
-	if j.store != nil && !j.cfg.Drain {
-		return nil
+	if !j.cfg.Drain {
+		if err := j.runTrailing(); err != nil || j.store != nil {
+			return err
+		}
 	}
 	if err := j.runWakes(forEver, true); err != nil || !j.cfg.Drain {
 		return err
@@ -120,6 +122,23 @@ func (j *Job) runOut() error {
 		return err
 	}
 	return j.runWakes(forEver, true)
+}
+
+// runTrailing runs one more batch for each operator that trails its input.
+func (j *Job) runTrailing() error {
+	for _, op := range j.graph.Operators {
+		if planner, ok := op.Planner.(Trailing); !ok || !planner.Trails() {
+			continue
+		}
+		at := nextMultiple(j.progress.Time, max(op.Slide, j.interval))
+		if err := j.runWakes(at, false); err != nil || j.stopping.Err() != nil {
+			return err
+		}
+		if err := j.runNew(j.newPlan(at, nil), batchStart{began: time.Now()}); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func lcm(a, b int64) int64 {

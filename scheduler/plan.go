@@ -27,6 +27,8 @@ type Share struct {
 	Splits []Split
 	// Position is where the source stands after the batch.
 	Position []byte
+	// Ended is set once a bounded source has nothing after this batch.
+	Ended bool
 }
 
 // Step is one operator's part in a batch.
@@ -87,8 +89,8 @@ func (j *Job) newPlan(at int64, ranges map[string]Range) *Plan {
 		Partitions: j.cfg.Partitions, Hold: j.progress.Hold,
 		Inputs: make(map[string]Share, len(j.graph.Sources)),
 	}
-	for _, s := range j.graph.Sources {
-		share := Share{ranges[s.Name].Splits, ranges[s.Name].Next}
+	for _, s := range j.inputs {
+		share := Share{ranges[s.Name].Splits, ranges[s.Name].Next, s.last.End}
 		if share.Position == nil {
 			share.Position = j.progress.Sources[s.Name].Position
 		}

@@ -70,6 +70,8 @@ type Task struct {
 	// [Split]. Label is empty for a record that no single input record made.
 	Label, Lane string
 	Offset      int64
+	// EventTime is that of the record in hand, downstream of a watermark.
+	EventTime int64
 	// Locate, if set, is called when the task fails. It may bring Offset up to
 	// date, and returns the key in hand, or "".
 	Locate func() string
@@ -108,7 +110,7 @@ func (t *Task) where() string {
 
 // runTask runs one task and turns its failure into an error that says where.
 func runTask(ctx context.Context, run *Run, stage *Stage, index int) (Report, error) {
-	task := &Task{Context: ctx, Plan: run.Plan, Index: index, policy: run.OnBadRecord}
+	task := &Task{Context: ctx, Plan: run.Plan, Index: index, EventTime: Never, policy: run.OnBadRecord}
 	err := Guard(func() error {
 		stage.Run(task)
 		return nil
