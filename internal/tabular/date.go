@@ -15,7 +15,7 @@ var errNotTime = errors.New("is not a date or time in a known spelling, such as 
 const (
 	weekday = `(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?`
 	clock   = `(\d\d?):(\d\d)(?::(\d\d)(?:[.,](\d+))?)? ?([ap]m)?`
-	zone    = ` ?(?:(z|utc|gmt)? ?(?:([+-]\d\d):?(\d\d)?)?)`
+	zone    = ` ?(?:(z|utc|gmt)? ?(?:([+-]\d\d):?(\d\d)?(?: [a-z]{3,5})?)?)`
 )
 
 var (

@@ -122,6 +122,14 @@ func lookup(pairs []string, path string, equal func(key, name string) bool) stri
 	return ""
 }
 
+// value is lookup by the exact name, or else by any spelling of it.
+func value(pairs []string, path string) string {
+	if v := lookup(pairs, path, exactly); v != "" {
+		return v
+	}
+	return lookup(pairs, path, loosely)
+}
+
 func exactly(key, name string) bool { return key == name }
 
 // loosely is fold's equality, with a way round its cost for most keys.
@@ -185,7 +193,7 @@ func (o *Options) sniffJSON(head string, rest textio.Rest) (dialect, error) {
 		}
 		kept := unseen[:0]
 		for _, name := range unseen {
-			if lookup(pairs, name, loosely) == "" {
+			if value(pairs, name) == "" {
 				kept = append(kept, name)
 			}
 		}
@@ -193,7 +201,7 @@ func (o *Options) sniffJSON(head string, rest textio.Rest) (dialect, error) {
 			names = fieldNames(names, seen, "", pairs)
 		}
 		for _, name := range o.Columns {
-			if v := lookup(pairs, name, exactly); v != "" && v[0] == '"' {
+			if v := value(pairs, name); v != "" && v[0] == '"' {
 				if forms[name] == nil {
 					forms[name] = &evidence{}
 				}

@@ -15,12 +15,12 @@ const (
 )
 
 // isPlain reports whether s is a number as JSON writes it, with no exponent,
-// whose point could not be a thousands separator.
-func isPlain(s string) bool {
+// whose point is known to be decimal or could not be a thousands separator.
+func isPlain(s string, known bool) bool {
 	s = strings.TrimPrefix(s, "-")
 	whole, fraction, point := strings.Cut(s, ".")
 	return allDigits(whole) && (whole[0] != '0' || len(whole) == 1) &&
-		(!point || allDigits(fraction) && !couldBeThousands(whole, fraction))
+		(!point || allDigits(fraction) && (known || !couldBeThousands(whole, fraction)))
 }
 
 func allDigits(s string) bool {
@@ -134,7 +134,7 @@ type style struct {
 
 // parseNumber returns s as JSON writes it. A forced mark admits no other.
 func parseNumber(s string, st style, forced byte) (string, error) {
-	if forced != ',' && isPlain(s) {
+	if forced != ',' && isPlain(s, st.Point == '.') {
 		return s, nil
 	}
 	n, ok := splitNumber(s)

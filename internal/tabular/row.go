@@ -88,10 +88,7 @@ func (r Row) Cell(name string) (Cell, error) {
 		}
 		return c, err
 	}
-	if c.json = lookup(r.fields, name, exactly); c.json == "" {
-		c.json = lookup(r.fields, name, loosely)
-	}
-	switch {
+	switch c.json = value(r.fields, name); {
 	case c.json == "" || c.json == "null":
 	case c.json[0] == '"':
 		c.text, c.style = unquote(c.json), style{Point: '.'}

@@ -271,6 +271,9 @@ func (in *Files) openFile(e *entry) (err error) {
 		return errStale
 	}
 	e.Compressed = e.cur.compressed
+	if in.cfg.NoQuotes {
+		e.Mark.Layout.Quoting = Quoting{}
+	}
 	if s := e.scan; e.cur.plain && e.Mark.Lines > 0 && !e.Mark.Skipping && s.r > 0 && !isBreak(s.buf[s.r-1]) {
 		if next, _ := in.cfg.readRange(e.Path, e.Mark.Offset, 1); len(next) > 0 && !isBreak(next[0]) {
 			in.log.Warn("a last line that was read has since grown, and its rest counts as a new line; "+
@@ -289,6 +292,9 @@ func (in *Files) claim(e *entry, piece piece, left *budget, p *plan) {
 	p.budget.Records, p.budget.used = left.Records, true
 	p.budget.Bytes -= e.Mark.Offset - piece.offset
 	h, records := in.cfg.header(piece, e.Mark.Layout), piece.data
+	if piece.flaw == oversized {
+		h.Path, h.Offset = e.Path, piece.offset
+	}
 	if !in.cfg.Follow && e.cur.plain && !e.detached && piece.flaw == sound {
 		h.Path, h.Offset, h.Length, h.Sum = e.Path, piece.offset, len(records), xxh3.Hash(records)
 		p.text[h.Sum], records = string(records), nil

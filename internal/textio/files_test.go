@@ -111,6 +111,15 @@ func TestOversizedRecordIsOneBadRecord(t *testing.T) {
 	}
 }
 
+func TestOptionThatAnErrorNamesMendsTheReplay(t *testing.T) {
+	j := fileJob(t, tempFile(t, "123456\n\"a\nb\n\"c\n"), Config{MaxRecord: 5, Sniff: commaSeparated})
+	assert.Equal(t, []string{"!1", "!2", "b"}, j.batch(scheduler.Limit{Records: 3, Bytes: 99}))
+	j.cfg.MaxRecord, j.cfg.NoQuotes = 6, true
+	require.NoError(t, j.open())
+	assert.Equal(t, []string{"123456", `"a`, "b"}, j.read(j.last))
+	assert.Equal(t, []string{`"c`}, j.all(noLimit))
+}
+
 func TestQuotedBreaksStayInTheirRecord(t *testing.T) {
 	text := "a,\"x\r\ny\"\n5\" disk,b\nc,\"open\nd,\"p\nq\"\"\"\ne,\"never\nf"
 	want := []string{"a,\"x\ny\"", "5\" disk,b", "!4", "d,\"p\nq\"\"\"", "!7", "f"}

@@ -28,7 +28,7 @@ func scanAll(t *testing.T, cfg Config, data []byte, step int, limit scheduler.Li
 			if out == dry {
 				break
 			}
-			c := cfg.header(p, s.at.Layout).chunk(string(p.data))
+			c := cfg.header(p, s.at.Layout).chunk(string(p.data), &cfg)
 			require.True(t, utf8.ValidString(c.Text))
 			if c.Bad != nil {
 				records = append(records, c)

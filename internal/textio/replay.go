@@ -1,6 +1,7 @@
 package textio
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -13,8 +14,13 @@ import (
 // Read returns the text of a split.
 func (in *Files) Read(split scheduler.Split) (Chunk, error) {
 	h, records, err := parseSplit(split.Data)
-	if err != nil || h.Path == "" {
-		return h.chunk(string(records)), err
+	if err == nil && h.Flaw == oversized && in.cfg.MaxRecord > h.MaxRecord {
+		if whole := in.rescue(h, records); whole != nil {
+			h.Flaw, records = sound, whole
+		}
+	}
+	if err != nil || h.Length == 0 {
+		return h.chunk(string(records), &in.cfg), err
 	}
 	in.mu.Lock()
 	text, ok := in.planned[h.Sum]
@@ -24,7 +30,17 @@ func (in *Files) Read(split scheduler.Split) (Chunk, error) {
 			return Chunk{}, err
 		}
 	}
-	return h.chunk(text), nil
+	return h.chunk(text, &in.cfg), nil
+}
+
+// rescue returns all of a line that was refused under a lower size limit, or nil.
+// Without it, raising the limit could not mend a job that the line has stopped.
+func (in *Files) rescue(h header, start []byte) []byte {
+	b, err := in.cfg.readRange(h.Path, h.Offset, in.cfg.MaxRecord+1)
+	if n := lineEnd(b); err == nil && bytes.HasPrefix(b, start) && n > h.MaxRecord && n <= in.cfg.MaxRecord {
+		return b[:n]
+	}
+	return nil
 }
 
 // reread fetches a journaled range from its file, or from where that has gone.

@@ -27,7 +27,7 @@ type Chunk struct {
 	Bad error
 }
 
-// header starts a split's data. The records follow it unless Path is set.
+// header starts a split's data. The records follow it unless Length is set.
 type header struct {
 	Line      int64
 	Layout    Layout
@@ -62,12 +62,18 @@ func parseSplit(data []byte) (h header, records []byte, err error) {
 	return h, records, nil
 }
 
-func (h header) chunk(records string) Chunk {
+func (h header) chunk(records string, cfg *Config) Chunk {
 	c := Chunk{Text: clean(records), Line: h.Line, Layout: h.Layout}
-	switch h.Flaw {
-	case sound:
+	if cfg.NoQuotes {
+		c.Layout.Quoting = Quoting{}
+	}
+	switch {
+	case h.Flaw == sound, h.Flaw == strayQuote && cfg.NoQuotes:
 		return c
-	case oversized:
+	case h.Flaw == oversized && cfg.MaxRecord > h.MaxRecord:
+		c.Bad = fmt.Errorf("%w: an earlier run refused it at %d bytes, and it cannot be read whole within the present limit of %d",
+			ErrTooLarge, h.MaxRecord, cfg.MaxRecord)
+	case h.Flaw == oversized:
 		c.Bad = tooLarge(h.MaxRecord)
 	default:
 		c.Bad = fmt.Errorf("%w: a field starts with a quote, but no quote ends it; "+

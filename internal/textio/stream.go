@@ -1,6 +1,7 @@
 package textio
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -230,7 +231,7 @@ func (s *Stream) nextFeed() bool {
 }
 
 func (s *Stream) warnUnread(message string) {
-	if n := s.scan.pending() + s.feed.buffered(); n > 0 {
+	if n := len(bytes.TrimSpace(s.scan.buf[s.scan.r:])) + s.feed.buffered(); n > 0 {
 		s.info.Logger.Warn(message, "input", s.name, "bytes", n)
 	}
 }
@@ -238,10 +239,10 @@ func (s *Stream) warnUnread(message string) {
 // Read returns the text of a split.
 func (s *Stream) Read(split scheduler.Split) (Chunk, error) {
 	h, records, err := parseSplit(split.Data)
-	if err == nil && h.Path != "" {
+	if err == nil && h.Length > 0 {
 		err = fmt.Errorf("%w: the journal has a range of the file %s, but the input is now %s", ErrChanged, h.Path, s.name)
 	}
-	return h.chunk(string(records)), err
+	return h.chunk(string(records), &s.cfg), err
 }
 
 // Seal stops receiving. What has been received can still be planned.

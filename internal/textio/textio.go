@@ -39,6 +39,9 @@ type Config struct {
 	// Encoding is that of input with no byte-order mark. Nil stands for UTF-8
 	// with Windows-1252 as the fallback.
 	Encoding encoding.Encoding
+	// NoQuotes overrides the quoting of a stored layout, so that a job which a
+	// stray quote has stopped can go on.
+	NoQuotes bool
 	// Sniff finds each input's layout. If it is nil, every line is a record.
 	Sniff Sniffer
 }
