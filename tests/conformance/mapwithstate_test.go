@@ -28,6 +28,9 @@ func mapWithState(s *scenario, in *dstream.DStream[input]) dstream.Stream[output
 		})
 	}
 	records := pairs(in, false)
+	if p.Window != 0 {
+		records = dstream.Window(records, ms(p.Window), ms(p.Slide)).DStream
+	}
 	mapped := dstream.MapWithState(records, spec)
 	if p.Checkpoint != 0 {
 		mapped.Checkpoint(ms(p.Checkpoint))
