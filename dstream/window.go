@@ -157,13 +157,15 @@ func (w *recordWindow[T]) assemble(t *task, out []T) []T {
 }
 
 // clonerOf returns a function that copies a table's states deeply, and costs
-// nothing if assignment does that.
+// nothing if assignment does that. It is for one goroutine.
 func clonerOf[K comparable, S any](of *table[K, S]) func(S) S {
 	if of.States.Flat() {
 		return unchanged[S]
 	}
+	original := new(S) // or each call's argument would be moved to the heap
 	return func(state S) S {
-		clone, err := of.States.Clone(&state)
+		*original = state
+		clone, err := of.States.Clone(original)
 		if err != nil {
 			scheduler.Abort(err)
 		}
