@@ -73,23 +73,31 @@ func (j *Job) readBatch(at int64, start batchStart) (ended bool, err error) {
 // operator cannot have skipped.
 func (j *Job) runWakes(before int64, ending bool) error {
 	for ending || j.stopping.Err() == nil {
-		at := before
-		for _, op := range j.graph.Operators {
-			if op.Planner == nil {
-				continue
-			}
-			if wake, ok := op.Planner.Wake(j.progress.Time, ending); ok && wake > j.progress.Time {
-				at = min(at, wake)
-			}
-		}
+		at := j.firstWake(before, ending)
 		if at == before {
 			break
+		}
+		if ending { // on the way there, other operators still miss nothing
+			at = j.firstWake(at, false)
 		}
 		if err := j.runNew(j.newPlan(at, nil), batchStart{began: time.Now()}); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+// firstWake returns the earliest time that an operator asks for, or else before.
+func (j *Job) firstWake(before int64, ending bool) int64 {
+	for _, op := range j.graph.Operators {
+		if op.Planner == nil {
+			continue
+		}
+		if wake, ok := op.Planner.Wake(j.progress.Time, ending); ok && wake > j.progress.Time {
+			before = min(before, wake)
+		}
+	}
+	return before
 }
 
 // runOut gives operators the batches that they need once the input has ended.
