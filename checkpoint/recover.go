@@ -19,7 +19,7 @@ func withWayOut(err error) error {
 func readJob(ctx context.Context, store Store, l listing) (records, error) {
 	r, name := records{store: store}, objectName{kind: jobObject}
 	if len(l) == 0 {
-		return r, ErrNoJob
+		return r, fmt.Errorf("%w; expected the location that a job was given for its checkpoints", ErrNoJob)
 	}
 	id, err := r.read(ctx, name)
 	if errors.Is(err, ErrDamaged) {

@@ -69,7 +69,7 @@ func (t *tool) info(ctx context.Context) error {
 	fmt.Fprintf(w, "job\t%s\nformat\t%d\nepoch\t%d\n", s.JobID, s.Format, s.Epoch)
 	fmt.Fprintf(w, "checkpoint\t%s\njournal\t%s\n", s.describeCheckpoint(), s.describeJournal())
 	if s.InboxEntries > 0 {
-		fmt.Fprintf(w, "inbox\t%d entries\n", s.InboxEntries)
+		fmt.Fprintf(w, "inbox entries\t%d\n", s.InboxEntries)
 	}
 	fmt.Fprintf(w, "stored\t%s in %d files\n", formatSize(s.Bytes), s.Files)
 	if len(s.Tables) > 0 {

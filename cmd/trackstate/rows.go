@@ -45,7 +45,7 @@ func (t *tool) get(ctx context.Context) error {
 	for _, table := range tables {
 		key, err := table.ParseKey(t.operand)
 		if err != nil {
-			misfits = append(misfits, fmt.Errorf("the keys of table %q are of type %s: %w", table.Name, table.Key, err))
+			misfits = append(misfits, fmt.Errorf("table %q: %w", table.Name, err))
 			continue
 		}
 		rows, err := view.Lookup(ctx, table.Name, key)
