@@ -36,6 +36,14 @@ func (c *console) Write(p []byte) (int, error) {
 	return c.out.Write(p)
 }
 
+// mute drops all that is written from now on.
+func (c *console) mute() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.show("")
+	c.out = io.Discard
+}
+
 // setStatus replaces the status line. An empty text takes it away.
 func (c *console) setStatus(text string) {
 	c.mu.Lock()

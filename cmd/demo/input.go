@@ -22,7 +22,7 @@ func (in *input) register(fs *pflag.FlagSet) {
 	fs.StringVar(&in.location, "input", "", "read `X`: a file, directory or glob, - for standard input, tcp://HOST:PORT, "+
 		"kafka://BROKER/TOPIC or nats://HOST:PORT/SUBJECT (default: standard input, if piped)")
 	fs.BoolVar(&in.follow, "follow", false, "keep waiting for more input instead of ending at its present end")
-	fs.StringVar(&in.onBadRecord, "on-bad-record", "fail", "`fail` or skip")
+	fs.StringVar(&in.onBadRecord, "on-bad-record", "fail", "the `POLICY` for a record that cannot be read: fail or skip")
 	fs.StringVar(&in.deadLetter, "dead-letter", "", "append bad records to `FILE` as JSON Lines, and skip them")
 }
 

@@ -153,7 +153,9 @@ func (j *job) help(cmd command) error {
 	} else {
 		text.WriteString("Results are JSON Lines on standard output; all else goes to standard error.\n")
 	}
-	fmt.Fprintf(&text, "\nExample:\n  %s %s\n\nFlags:\n%s\n", j.title(), example, j.flags.FlagUsagesWrapped(110))
+	const boolSuffix = "[=true|false]"
+	flags := strings.ReplaceAll(j.flags.FlagUsagesWrapped(110), boolSuffix, strings.Repeat(" ", len(boolSuffix)))
+	fmt.Fprintf(&text, "\nExample:\n  %s %s\n\nFlags:\n%s\n", j.title(), example, flags)
 	text.WriteString("Ctrl-C stops cleanly. The exit status is 0, 1 for a failed run, or 2 for wrong usage.\n")
 	_, err := io.WriteString(j.stdout, text.String())
 	return err

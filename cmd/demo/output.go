@@ -42,7 +42,11 @@ func writeResults[T any](j *job, o *output, results *dstream.DStream[T], encode 
 			if !rdd.IsEmpty() {
 				j.stderr.setStatus("") // both may be one terminal
 			}
-			return dstream.Permanent(writeLines(out, rdd.All(), encode))
+			err := writeLines(out, rdd.All(), encode)
+			if isClosedPipe(err) {
+				j.stderr.mute()
+			}
+			return dstream.Permanent(err)
 		}).Name("stdout")
 	case s == "":
 		results.SaveTo(dstream.LinesDir(o.location, ".jsonl", encode)).Name("output")
