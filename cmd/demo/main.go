@@ -32,6 +32,7 @@ func commands() []command {
 	return []command{
 		new(clickstream),
 		new(wordcount),
+		new(stats),
 	}
 }
 

@@ -223,7 +223,7 @@ func (o *Options) sniffJSON(head string, rest textio.Rest) (dialect, error) {
 	case len(names) == 0:
 		return d, nil
 	}
-	return d, fmt.Errorf("%w; if only later records have it, set SparseColumns (--sparse)", unknownColumn(unseen[0], names))
+	return d, fmt.Errorf("%w; if only later records have it, set SparseColumns", unknownColumn(unseen[0], names))
 }
 
 var errDocument = errors.New("it is one JSON document, not JSON Lines with an object on each line; " +

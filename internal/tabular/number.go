@@ -155,7 +155,7 @@ func parseNumber(s string, st style, forced byte) (string, error) {
 	if mark == markUnknown {
 		asPoint, _ := n.canonical('.')
 		asComma, _ := n.canonical(',')
-		return "", fmt.Errorf("is %w: it is %s with DecimalPoint (--decimal point) and %s with DecimalComma (--decimal comma)",
+		return "", fmt.Errorf("is %w: for %s set DecimalPoint, and for %s set DecimalComma",
 			ErrAmbiguous, asPoint, asComma)
 	}
 	out, ok := n.canonical(mark)

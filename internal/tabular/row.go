@@ -166,10 +166,10 @@ func (t *table) vet(record string, fields []string) (skip bool, bad error) {
 		return false, fmt.Errorf("the row has %d fields and the header %d; a value that holds the delimiter %q must be in quotes",
 			len(fields), len(t.Names), t.Delimiter)
 	case len(fields) < width(t.Names) && !t.opts.Ragged:
-		return false, fmt.Errorf("the row %s has only %d of the header's %d fields; RaggedRows (--ragged-rows) takes the others as missing",
+		return false, fmt.Errorf("the row %s has only %d of the header's %d fields; to take the others as missing, set RaggedRows",
 			quote(record), len(fields), width(t.Names))
 	case !t.Totals && !t.opts.Totals && isTotal(fields):
-		return false, fmt.Errorf("the row %s is %w: it looks like the total of the others; if it is data, set KeepTotals (--keep-totals)",
+		return false, fmt.Errorf("the row %s is %w: it looks like the total of the others; if it is data, set KeepTotals",
 			quote(record), ErrAmbiguous)
 	}
 	return false, nil

@@ -186,7 +186,7 @@ func (o *Options) sniffCSV(head string, rest textio.Rest) (textio.Layout, error)
 		return textio.Layout{}, textio.ErrShortHead
 	}
 	if chosen.parser == nil {
-		return textio.Layout{}, fmt.Errorf("the header has a %w; if quotes are ordinary characters here, set NoQuotes (--no-quotes)", textio.ErrQuote)
+		return textio.Layout{}, fmt.Errorf("the header has a %w; if quotes are ordinary characters here, set NoQuotes", textio.ErrQuote)
 	}
 	if err := o.checkColumns(chosen); err != nil {
 		return textio.Layout{}, err
@@ -273,9 +273,9 @@ func (o *Options) checkColumns(r reading) error {
 		case find(r.names, want) != nil, o.Header != nil:
 			return err
 		case len(r.names) == 1:
-			return fmt.Errorf("%w; Delimiter (--delimiter) sets an unusual delimiter", err)
+			return fmt.Errorf("%w; if the delimiter is unusual, set Delimiter", err)
 		}
-		return fmt.Errorf("%w; if the input has no header row, Header (--header) names the columns", err)
+		return fmt.Errorf("%w; if the input has no header row, set Header", err)
 	}
 	return nil
 }

@@ -86,13 +86,13 @@ func TestWhatCannotBeReadNamesItsOption(t *testing.T) {
 		settled       Options
 		want          string
 	}{
-		{"site;wind_gust\nA;1,234\n", "--decimal", Options{Decimal: ','}, "A=1.234"},
-		{"site;wind_gust\nA;1.234\n", "--decimal", Options{Decimal: ','}, "A=1234"},
-		{"site,wind_gust\nA,\"1,234\"\n", "--decimal", Options{Decimal: '.'}, "A=1234"},
-		{"site:wind_gust\nA:1\n", "--delimiter", Options{Delimiter: ':'}, "A=1"},
-		{"A,1\nB,2\n", "--header", Options{Header: []string{"site", "wind_gust"}}, "A=1 B=2"},
+		{"site;wind_gust\nA;1,234\n", "set DecimalComma", Options{Decimal: ','}, "A=1.234"},
+		{"site;wind_gust\nA;1.234\n", "set DecimalComma", Options{Decimal: ','}, "A=1234"},
+		{"site,wind_gust\nA,\"1,234\"\n", "set DecimalComma", Options{Decimal: '.'}, "A=1234"},
+		{"site:wind_gust\nA:1\n", "set Delimiter", Options{Delimiter: ':'}, "A=1"},
+		{"A,1\nB,2\n", "set Header", Options{Header: []string{"site", "wind_gust"}}, "A=1 B=2"},
 		{"site,wind_gust\nA,1\nB\n", "line 3: the row \"B\" has only 1", Options{Ragged: true}, "A=1 B="},
-		{"site,wind_gust\nA,1\nTotal,1\n", "--keep-totals", Options{Totals: true}, "A=1 Total=1"},
+		{"site,wind_gust\nA,1\nTotal,1\n", "set KeepTotals", Options{Totals: true}, "A=1 Total=1"},
 		{"site,wind_gust\n\"A,1\nB,2\n", "line 2: stray quote", Options{NoQuotes: true}, "\"A=1 B=2"},
 		{`{"site":"A","w":{"x":1}}`, `the columns are "site", "w.x"`, Options{Sparse: true}, "A="},
 	} {

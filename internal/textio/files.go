@@ -100,7 +100,7 @@ func (in *Files) checkFiles(resumed bool) error {
 		problem, waitable = in.describe(in.pattern.path, err), resumed || err == nil
 		if err == nil {
 			problem = fmt.Errorf("input %s: the directory has no files (subdirectories and names that start with . or _ "+
-				"are passed over); Follow (--follow) waits for some: %w", in.path, fs.ErrNotExist)
+				"are passed over); to wait for some, set Follow: %w", in.path, fs.ErrNotExist)
 		}
 	}
 	if !in.cfg.Follow || !waitable {
@@ -277,7 +277,7 @@ func (in *Files) openFile(e *entry) (err error) {
 	if s := e.scan; e.cur.plain && e.Mark.Lines > 0 && !e.Mark.Skipping && s.r > 0 && !isBreak(s.buf[s.r-1]) {
 		if next, _ := in.cfg.readRange(e.Path, e.Mark.Offset, 1); len(next) > 0 && !isBreak(next[0]) {
 			in.log.Warn("a last line that was read has since grown, and its rest counts as a new line; "+
-				"HoldLastLine (--hold-last-line) avoids that", "file", e.Path, "line", e.Mark.Lines)
+				"to avoid that, set HoldLastLine", "file", e.Path, "line", e.Mark.Lines)
 		}
 	}
 	return nil

@@ -330,6 +330,6 @@ func (s *scanner) record(b []byte, final bool) (int, flaw) {
 }
 
 func tooLarge(limit int) error {
-	return fmt.Errorf("%w: it is longer than %d bytes; MaxRecordSize (--max-record-size) raises the limit",
+	return fmt.Errorf("%w: it is longer than %d bytes; to allow that, set MaxRecordSize",
 		ErrTooLarge, limit)
 }

@@ -77,7 +77,7 @@ func (h header) chunk(records string, cfg *Config) Chunk {
 		c.Bad = tooLarge(h.MaxRecord)
 	default:
 		c.Bad = fmt.Errorf("%w: a field starts with a quote, but no quote ends it; "+
-			"if quotes are ordinary characters here, set NoQuotes (--no-quotes)", ErrQuote)
+			"if quotes are ordinary characters here, set NoQuotes", ErrQuote)
 	}
 	c.Text = strings.TrimSuffix(c.Text, "\n")
 	return c
