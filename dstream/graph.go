@@ -22,6 +22,8 @@ type vertex struct {
 	fused bool
 	// root is set if the vertex runs even when nothing reads it.
 	root bool
+	// repeats is set if the vertex goes on emitting when nothing arrives.
+	repeats bool
 
 	stages   []*stage
 	operator *scheduler.Operator

@@ -80,7 +80,9 @@ func (j *Job) runWakes(before int64, ending bool) error {
 		if ending { // on the way there, other operators still miss nothing
 			at = j.firstWake(at, false)
 		}
-		if err := j.runNew(j.newPlan(at, nil), batchStart{began: time.Now()}); err != nil {
+		plan := j.newPlan(at, nil)
+		plan.Woken = true
+		if err := j.runNew(plan, batchStart{began: time.Now()}); err != nil {
 			return err
 		}
 	}

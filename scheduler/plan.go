@@ -16,6 +16,8 @@ type Plan struct {
 	Hold       Hold
 	// Drain asks operators to fire all that is pending: the input is over.
 	Drain bool
+	// Woken is set in a batch without input that runs only for a planner's sake.
+	Woken bool
 	// Inputs has each source's share, by name.
 	Inputs map[string]Share
 	// Steps has the operators that run in this batch, by name.
