@@ -41,11 +41,12 @@ type Context struct {
 	mistakes []error
 	observed bool // some output or state reader makes the job worth running
 
-	mu      sync.Mutex
-	started bool
-	stopped bool
-	job     *scheduler.Job
-	err     error // why Start made no job
+	mu       sync.Mutex
+	started  bool
+	stopped  bool
+	readable bool // a state reader has been made
+	job      *scheduler.Job
+	err      error // why Start made no job
 }
 
 // NewContext returns a context that starts a batch every interval, which is a
@@ -59,6 +60,7 @@ func NewContext(interval time.Duration, options ...Option) *Context {
 			option(&ssc.cfg)
 		}
 	}
+	ssc.cfg.scaleToMemory()
 	ssc.mistakes = ssc.cfg.validate()
 	return ssc
 }
@@ -112,6 +114,7 @@ func (ssc *Context) launch(ctx context.Context) (*scheduler.Job, error) {
 	if cfg.Executor == nil {
 		cfg.Executor = scheduler.NewExecutor(cfg.Workers)
 	}
+	ssc.limitMemory(&cfg)
 	if ssc.stopped {
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithCancel(ctx)

@@ -80,7 +80,7 @@ func (c *conversion[OldK, K, OldS, S]) leadsTo(into any) error {
 // rows counts, and then moves its entries over.
 func (c *conversion[OldK, K, OldS, S]) run(from scheduler.Stored, into any) error {
 	table, old := into.(*staterdd.Table[K, S]), c.old
-	old.Nested = table.Nested
+	old.Nested, old.Budget, old.Owner = table.Nested, table.Budget, table.Owner
 	old.Reset(table.NumPartitions())
 	if err := restore(&old, from); err != nil {
 		return err
@@ -99,6 +99,7 @@ func (c *conversion[OldK, K, OldS, S]) run(from scheduler.Stored, into any) erro
 			return fmt.Errorf("migrating key %s: %w", keyText(key), err)
 		}
 	}
+	old.Reset(0) // gives back its memory and disk
 	return nil
 }
 

@@ -8,6 +8,7 @@ import (
 
 	"github.com/trackstate/trackstate/checkpoint"
 	"github.com/trackstate/trackstate/scheduler"
+	"github.com/trackstate/trackstate/staterdd"
 )
 
 // Option is a setting for [NewContext].
@@ -18,6 +19,11 @@ type config struct {
 	deadLetter Sink[BadRecord]
 	migrations map[string][]migration
 	mistakes   []error
+
+	memoryLimit int64 // 0 for none
+	spill       staterdd.Spill
+	// recordsSet and bytesSet tell a cap that was chosen from its default.
+	recordsSet, bytesSet bool
 }
 
 const (
@@ -104,14 +110,20 @@ func WithPartitions(n int) Option { return func(c *config) { c.Partitions = n } 
 func WithWorkers(n int) Option { return func(c *config) { c.Workers = n } }
 
 // WithMaxBatchRecords caps the records that one source gives to one batch. The
-// default is 1,048,576. Live batches may be smaller, to fit the interval.
+// default is 1,048,576, or less under a small [WithMemoryLimit]. Live batches
+// may be smaller, to fit the interval.
 //
 // Spark equivalent: spark.streaming.receiver.maxRate, times the interval.
-func WithMaxBatchRecords(n int) Option { return func(c *config) { c.Limit.Records = n } }
+func WithMaxBatchRecords(n int) Option {
+	return func(c *config) { c.Limit.Records, c.recordsSet = n, true }
+}
 
 // WithMaxBatchBytes caps the bytes that one source gives to one batch, though a
-// batch has at least one record. The default is 4 MiB.
-func WithMaxBatchBytes(n int64) Option { return func(c *config) { c.Limit.Bytes = n } }
+// batch has at least one record. The default is 4 MiB, or less under a small
+// [WithMemoryLimit].
+func WithMaxBatchBytes(n int64) Option {
+	return func(c *config) { c.Limit.Bytes, c.bytesSet = n, true }
+}
 
 // WithClock replaces the wall clock, as with a [scheduler.ManualClock]. Package
 // dstreamtest does that and more.

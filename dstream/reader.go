@@ -4,6 +4,9 @@ import (
 	"context"
 	"fmt"
 	"iter"
+	"runtime"
+
+	"github.com/trackstate/trackstate/staterdd"
 )
 
 // StateReader reads an operator's state from any goroutine, while the job runs
@@ -22,7 +25,7 @@ func (t *table[K, S]) reader() StateReader[K, S] {
 	ssc := t.owner.ssc
 	ssc.mu.Lock()
 	defer ssc.mu.Unlock()
-	ssc.observed = true
+	ssc.observed, ssc.readable = true, true
 	return StateReader[K, S]{t}
 }
 
@@ -74,5 +77,6 @@ func (r StateReader[K, S]) read(ctx context.Context, scan bool, fn func() error)
 	if err != nil {
 		return fmt.Errorf("%w: %w", ErrNoState, err)
 	}
-	return job.Read(ctx, scan, fn)
+	defer runtime.KeepAlive(r.table.owner.ssc) // and with it what has spilled
+	return job.Read(ctx, scan, func() error { return staterdd.Catch(fn) })
 }

@@ -90,8 +90,12 @@ func (t *table[K, S]) Describe() checkpoint.Table {
 	return checkpoint.Table{Name: t.name(), Kind: t.owner.id.Kind, Key: t.Keys.Type(), Value: t.States.Type()}
 }
 
-func (t *table[K, S]) Changed(p int) int          { return t.Partition(p).Changed() }
-func (t *table[K, S]) Stats(p int) staterdd.Stats { return t.Partition(p).Stats() }
+func (t *table[K, S]) Reset(partitions int) {
+	t.Budget, t.Owner = t.owner.ssc.graph.Budget, t.owner.id.Name
+	t.Table.Reset(partitions)
+}
+
+func (t *table[K, S]) Changed(p int) int { return t.Partition(p).Changed() }
 
 func (t *table[K, S]) Accepts(stored checkpoint.Table) error {
 	if m := t.migrationFor(stored); m != nil {

@@ -49,24 +49,28 @@ func (e *embedded) Start(_ context.Context, graph *Graph) error {
 
 func (e *embedded) Close() error { return nil }
 
-func (e *embedded) Restore(_ context.Context, op *Operator, partitions int, stored map[string]Stored) error {
+func (e *embedded) Restore(ctx context.Context, op *Operator, partitions int, stored map[string]Stored) error {
 	e.partitions[op] = partitions
 	for _, table := range op.Tables {
 		table.Reset(partitions)
+	}
+	for _, table := range op.Tables {
 		now := table.Describe()
 		from, ok := stored[now.Name]
 		e.rewrite[table] = !ok || !sameTypes(from.Table, now)
 		if !ok {
 			continue
 		}
-		if err := table.Restore(from); err != nil {
+		if err := table.Restore(e.settling(ctx, from)); err != nil {
 			return err
 		}
 	}
 	if stored == nil && op.Seed != nil {
-		return op.Seed()
+		if err := op.Seed(); err != nil {
+			return err
+		}
 	}
-	return nil
+	return e.settle(ctx)
 }
 
 func sameTypes(a, b checkpoint.Table) bool {
@@ -88,7 +92,7 @@ func (e *embedded) Run(ctx context.Context, run *Run) error {
 		}
 		run.Reports = append(run.Reports, reports...)
 	}
-	return nil
+	return e.settle(ctx)
 }
 
 func (e *embedded) Serialize(ctx context.Context, w *checkpoint.Writer) (int64, error) {

@@ -30,6 +30,8 @@ type Graph struct {
 	Operators []*Operator
 	Stages    []*Stage
 	Outputs   []*Output
+	// Budget is nil without a memory limit. [Config.Setup] may set it.
+	Budget *staterdd.Budget
 }
 
 // Node is one step of the pipeline as its author wrote it, for display.
@@ -90,6 +92,10 @@ type Table interface {
 	Serialize(p int, full bool, add func(checkpoint.Row)) error
 	// Stats counts what partition p holds.
 	Stats(p int) staterdd.Stats
+	// Measure updates the size of partition p.
+	Measure(p int)
+	// Fit spills what partition p holds beyond its share of the budget.
+	Fit(p int)
 }
 
 // Stored is a table of a checkpoint, ready to be read.

@@ -6,6 +6,8 @@ import (
 	"path"
 	"runtime"
 	"strings"
+
+	"github.com/trackstate/trackstate/staterdd"
 )
 
 // ErrPanic is in the error of a run that a panic stopped. If the panic's value
@@ -30,6 +32,8 @@ func Guard(fn func() error) (err error) {
 		case nil:
 		case abort:
 			err = value.err
+		case staterdd.Fault:
+			err = value.Err
 		case error:
 			err = fmt.Errorf("%w at %s: %w", ErrPanic, panicSite(), value)
 		default:

@@ -26,4 +26,18 @@
 // filed is only a hint: a key whose time moves later stays where it is until
 // its bucket comes due, and is filed again then. So refreshing a key never
 // touches the tree, and [Map.Expire] costs what is due, not what is stored.
+//
+// # The memory limit
+//
+// The maps of a job draw on one [Budget]. A map looks at its size every so many
+// calls, more often the nearer the limit is, and between two looks nothing
+// leaves memory: that is a slice, whose missing keys are fetched together.
+//
+// When the budget is spent, a map writes its coldest third to a [Store] as one
+// sorted run. A slot's age rises with each such round and any write clears it,
+// so the record path keeps no list. A key is in memory or on disk, never in
+// both to any effect, and is brought back before anything changes it: so the
+// counts stay exact. A Bloom filter keeps new keys from asking the disk. The
+// store also lists the spilled keys by time, and the changed ones, so that
+// neither Expire nor Serialize scans it.
 package staterdd

@@ -53,7 +53,7 @@ func (x *expiryIndex) takeDue(before int64) ([]image, bool) {
 // tidyIndex rebuilds the index once it is mostly stale. At least as many hints
 // as there are keys come and go between two rebuilds, which pays for the scan.
 func (m *Map[S]) tidyIndex() {
-	if m.index.hints > 2*(m.stats.Keys+m.stats.Deleted+m.stats.TimedOut)+256 {
+	if m.index.hints > 2*m.resident()+256 {
 		m.reindex()
 	}
 }
@@ -73,10 +73,10 @@ func (m *Map[S]) reindex() {
 func (m *Map[S]) NextTime() int64 {
 	if m.index != nil {
 		if b, ok := m.index.buckets.Min(); ok {
-			return b.time
+			return min(b.time, m.disk.earliest)
 		}
 	}
-	return NoTime
+	return m.disk.earliest
 }
 
 // Expire calls fn once for each entry whose time is strictly earlier than
@@ -91,6 +91,9 @@ func (m *Map[S]) Expire(before int64, fn func(key []byte, e Entry[S]) error) err
 	}
 	before = min(before, NoTime)
 	due := m.collectDue(before)
+	if m.disk.account != nil {
+		return m.expireLimited(due, before, fn)
+	}
 	var buf [16]byte
 	var hashes [lookAhead]uint64
 	for chunk := range slices.Chunk(due.keys, lookAhead) {

@@ -1,9 +1,12 @@
 package staterdd
 
 import (
+	"errors"
 	"math/bits"
 	"math/rand/v2"
 	"slices"
+
+	"github.com/trackstate/trackstate/checkpoint"
 )
 
 // NoTime is the time of an entry that never expires. All others are earlier.
@@ -22,13 +25,20 @@ type Entry[S any] struct {
 
 // Map is the state of one partition, keyed by encoded keys, which it copies.
 // Any number of goroutines may call Peek, Sorted and Stats at once; every
-// other method needs the map to itself.
+// other method needs the map to itself. In a [Table] with a [Budget], entries
+// may be on disk, and a method that cannot go on panics with a [Fault].
 type Map[S any] struct {
 	shards  [shardCount]shard[S]
 	seed    seed
 	index   *expiryIndex // nil if entries never expire
 	stats   Stats
 	touched uint64 // keeps the compiler from dropping the look-ahead's loads
+
+	gauge    gauge[S]
+	pace     pacing
+	disk     disk
+	codec    *checkpoint.Codec[S]
+	keyError func(key []byte, err error) error
 }
 
 // seed makes a key's position unknown to whoever chose the key.
@@ -43,6 +53,7 @@ func (s *seed) hash(k image) uint64 {
 // NewMap returns an empty map. Only one that expires keeps an expiry index.
 func NewMap[S any](expires bool) *Map[S] {
 	m := &Map[S]{seed: seed{rand.Uint64(), rand.Uint64(), 0x9e3779b97f4a7c15}}
+	m.disk = disk{timed: expires, pass: 1, earliest: NoTime}
 	if expires {
 		m.index = newExpiryIndex()
 	}
@@ -101,36 +112,49 @@ func (m *Map[S]) Peek(key []byte) (Entry[S], bool) {
 	if s := p.live(); s != nil {
 		return s.entry(), true
 	}
+	if p.index < 0 && m.disk.mayHave(p.hash) {
+		return m.peekDisk(key)
+	}
 	return Entry[S]{Time: NoTime}, false
 }
 
 // Get returns the entry of a key that an operator is working on. A caller that
 // changes the state in place has to Put it afterwards.
-func (m *Map[S]) Get(key []byte) (Entry[S], bool) { return m.Peek(key) }
+func (m *Map[S]) Get(key []byte) (Entry[S], bool) {
+	if s := m.enter(key).live(); s != nil {
+		return s.entry(), true
+	}
+	return Entry[S]{Time: NoTime}, false
+}
+
+// enter locates the key of a call that may change the map, in memory. It leaves
+// the key's image in m.gauge.recent.
+func (m *Map[S]) enter(key []byte) (p place[S]) {
+	m.gauge.calls++
+	if m.disk.account != nil {
+		return m.admit(key)
+	}
+	m.gauge.recent, p = m.locateBytes(key)
+	return p
+}
 
 // Put sets a key's entry, over a marker too. An entry with neither a state nor
 // a time removes the key.
 func (m *Map[S]) Put(key []byte, e Entry[S]) {
-	k, p := m.locateBytes(key)
+	p := m.enter(key)
 	if !e.Exists && e.Time >= NoTime {
 		m.mark(p, flagDeleted)
 		return
 	}
-	p = m.store(p, k, key, e)
+	p = m.store(p, m.gauge.recent, key, e)
 	p.shard.setDirty(p.index)
 }
 
 // Remove hides a key at once and leaves a deleted marker, if it had an entry.
-func (m *Map[S]) Remove(key []byte) {
-	_, p := m.locateBytes(key)
-	m.mark(p, flagDeleted)
-}
+func (m *Map[S]) Remove(key []byte) { m.mark(m.enter(key), flagDeleted) }
 
 // TimeOut is Remove with a timed-out marker.
-func (m *Map[S]) TimeOut(key []byte) {
-	_, p := m.locateBytes(key)
-	m.mark(p, flagTimedOut)
-}
+func (m *Map[S]) TimeOut(key []byte) { m.mark(m.enter(key), flagTimedOut) }
 
 // store writes an entry and returns its place. The caller marks it dirty.
 func (m *Map[S]) store(p place[S], k image, key []byte, e Entry[S]) place[S] {
@@ -139,10 +163,7 @@ func (m *Map[S]) store(p place[S], k image, key []byte, e Entry[S]) place[S] {
 	case s != nil:
 		filed = s.time()
 	case p.index < 0:
-		if p.shard.isFull() {
-			p.shard.rebuild(p.shard.used+1+p.shard.used/8, p.hash%shardCount, &m.seed)
-		}
-		p.index = p.shard.claim(k, p.hash, key)
+		p = m.claim(p, k, key)
 		m.stats.Keys++
 	default:
 		m.stats.count(p.shard.slots[p.index].meta, -1)
@@ -157,6 +178,15 @@ func (m *Map[S]) store(p place[S], k image, key []byte, e Entry[S]) place[S] {
 		m.index.file(k, s.time())
 		m.tidyIndex()
 	}
+	return p
+}
+
+// claim gives a slot to a key that has none.
+func (m *Map[S]) claim(p place[S], k image, key []byte) place[S] {
+	if p.shard.isFull() {
+		p.shard.rebuild(p.shard.used+1+p.shard.used/8, p.hash%shardCount, &m.seed)
+	}
+	p.index = p.shard.claim(k, p.hash, key)
 	return p
 }
 
@@ -176,11 +206,16 @@ func (m *Map[S]) mark(p place[S], flag int64) {
 func (m *Map[S]) Stats() Stats { return m.stats }
 
 // Copy returns a map with the same entries and markers that later changes to m
-// do not touch. clone copies a state deeply; nil will do for a flat one.
+// do not touch. clone copies a state deeply; nil will do for a flat one. The copy
+// has no memory limit, and a map that has spilled cannot be copied.
 //
 // Spark equivalent: StateMap.copy, which chains a delta instead.
 func (m *Map[S]) Copy(clone func(*S) (S, error)) (*Map[S], error) {
+	if m.disk.used {
+		return nil, errors.New("a state map that has spilled cannot be copied")
+	}
 	c := *m
+	c.disk.account, c.gauge.heavy = nil, slices.Clone(m.gauge.heavy)
 	for i := range c.shards {
 		sh := &c.shards[i]
 		sh.slots, sh.dirty, sh.arena = slices.Clone(sh.slots), slices.Clone(sh.dirty), slices.Clone(sh.arena)

@@ -4,7 +4,7 @@ import "math/bits"
 
 // Changed counts the entries and markers that the next Serialize would visit.
 func (m *Map[S]) Changed() int {
-	n := 0
+	n := m.disk.changed
 	for i := range m.shards {
 		for _, word := range m.shards[i].dirty {
 			n += bits.OnesCount64(word)
@@ -21,6 +21,11 @@ func (m *Map[S]) Changed() int {
 //
 // Spark equivalent: OpenHashMapBasedStateMap.writeObject.
 func (m *Map[S]) Serialize(full bool, write func(key []byte, e *Entry[S]) error) error {
+	if m.disk.used {
+		if err := m.serializeDisk(full, write); err != nil {
+			return err
+		}
+	}
 	var pass serializer[S]
 	for i := range m.shards {
 		sh := &m.shards[i]
@@ -31,7 +36,8 @@ func (m *Map[S]) Serialize(full bool, write func(key []byte, e *Entry[S]) error)
 		}
 		clear(sh.dirty)
 		for _, k := range pass.markers {
-			sh.release(sh.find(k, m.seed.hash(k.loose())), &m.seed)
+			h := m.seed.hash(k.loose())
+			m.release(place[S]{sh, sh.find(k, h), h})
 		}
 		pass.markers = pass.markers[:0]
 		if sh.isWasteful() {
@@ -41,6 +47,10 @@ func (m *Map[S]) Serialize(full bool, write func(key []byte, e *Entry[S]) error)
 	m.stats.Deleted, m.stats.TimedOut = 0, 0
 	if m.index != nil {
 		m.tidyIndex()
+	}
+	if m.disk.used {
+		m.disk.flush()
+		m.fitFilter(0, m.disk.allowance())
 	}
 	return nil
 }
@@ -95,8 +105,9 @@ func (p *serializer[S]) visit(sh *shard[S], full bool, write func([]byte, *Entry
 
 // Restore replays what Serialize wrote. It leaves no marker and no change.
 func (m *Map[S]) Restore(key []byte, e *Entry[S]) {
-	k, p := m.locateBytes(key)
-	m.restore(p, k, key, e)
+	p := m.enter(key)
+	m.restore(p, m.gauge.recent, key, e)
+	m.disk.flush()
 }
 
 func (m *Map[S]) restore(p place[S], k image, key []byte, e *Entry[S]) {
@@ -105,6 +116,6 @@ func (m *Map[S]) restore(p place[S], k image, key []byte, e *Entry[S]) {
 		m.store(p, k, key, *e)
 	case p.index >= 0:
 		m.stats.count(p.shard.slots[p.index].meta, -1)
-		p.shard.release(p.index, &m.seed)
+		m.release(p)
 	}
 }

@@ -19,8 +19,14 @@ const (
 	flagExists   = 1 << iota // the entry has a state, not only a time
 	flagDeleted              // marker left by a removal
 	flagTimedOut             // marker left by a timeout
+	flagStored               // the key's row on disk is the same as the slot
+	oneAge                   // counts the rounds of spilling since the last use
 
+	// Whatever changes a slot sets its flags anew, and so clears the last two.
+	maxAge      = 7
+	maskAge     = maxAge * oneAge
 	flagsMarker = flagDeleted | flagTimedOut
+	flagsKind   = flagExists | flagsMarker
 )
 
 func (s *slot[S]) time() int64  { return s.meta >> 8 }

@@ -25,17 +25,53 @@ type Table[K comparable, S any] struct {
 	// Nested tables hold the elements of lists and maps. Their maps' keys are
 	// made by [AppendSubKey], and placed by the first part alone.
 	Nested bool
+	// Budget, if not nil, limits the maps that the next Reset makes. Owner is the
+	// operator that its errors name.
+	Budget *Budget
+	Owner  string
 
 	maps []*Map[S]
 }
 
 // Reset empties the table and gives it a number of partitions.
 func (t *Table[K, S]) Reset(partitions int) {
+	for _, m := range t.maps {
+		if m.disk.account != nil {
+			m.disk.discard()
+			m.disk.close()
+		}
+	}
 	t.maps = make([]*Map[S], partitions)
 	for p := range t.maps {
-		t.maps[p] = NewMap[S](t.Expires)
+		m := NewMap[S](t.Expires)
+		m.codec, m.keyError = t.States, t.mapKeyError
+		if t.States != nil && !t.States.Flat() {
+			m.gauge.size = t.States.Size
+		}
+		if t.Budget != nil {
+			m.disk.account = t.Budget.open(t.Owner)
+		}
+		t.maps[p] = m
 	}
 }
+
+// Stats returns all figures of partition p. What states point to is counted as
+// of the last Measure.
+func (t *Table[K, S]) Stats(p int) Stats {
+	m := t.maps[p]
+	stats := m.stats
+	stats.Bytes = m.bytes()
+	if d := &m.disk; d.used {
+		stats.SpilledKeys, stats.SpilledBytes, stats.DiskReads, stats.Misses = d.keys, d.disk, d.reads, d.misses
+	}
+	return stats
+}
+
+// Measure updates the size of partition p after a batch, from a small sample.
+func (t *Table[K, S]) Measure(p int) { t.maps[p].account() }
+
+// Fit spills what partition p holds beyond its part of the last [Budget.Share].
+func (t *Table[K, S]) Fit(p int) { t.maps[p].fit() }
 
 // NumPartitions returns the number given to Reset.
 func (t *Table[K, S]) NumPartitions() int { return len(t.maps) }
@@ -91,22 +127,49 @@ func (t *Table[K, S]) Split(rows []checkpoint.Row, parts [][]*checkpoint.Row) er
 // Restore applies stored rows, in order, to partition p.
 func (t *Table[K, S]) Restore(p int, rows []*checkpoint.Row) error {
 	m := t.maps[p]
+	var missing keyList
+	var buf []byte
+	for len(rows) > 0 {
+		slice := rows
+		if m.disk.account != nil {
+			slice = rows[:m.reserve(len(rows))]
+		}
+		if m.disk.used {
+			missing.reset()
+			for _, row := range slice {
+				m.listIfLacking(&missing, t.mapKey(row, &buf))
+			}
+			m.fetch(&missing)
+		}
+		if err := t.restoreInMemory(m, slice); err != nil {
+			return err
+		}
+		m.disk.commit(&m.disk.rows)
+		m.gauge.calls += len(slice)
+		rows = rows[len(slice):]
+	}
+	return nil
+}
+
+// mapKey returns the key under which a map holds a row, in buf if need be.
+func (t *Table[K, S]) mapKey(row *checkpoint.Row, buf *[]byte) []byte {
+	if !t.Nested {
+		return row.Key
+	}
+	*buf = AppendSubKey((*buf)[:0], row.Key, row.Sub)
+	return *buf
+}
+
+func (t *Table[K, S]) restoreInMemory(m *Map[S], rows []*checkpoint.Row) error {
 	var (
 		images [lookAhead]image
 		hashes [lookAhead]uint64
 		buf    []byte
 		entry  Entry[S]
 	)
-	mapKey := func(row *checkpoint.Row) []byte {
-		if !t.Nested {
-			return row.Key
-		}
-		buf = AppendSubKey(buf[:0], row.Key, row.Sub)
-		return buf
-	}
 	for chunk := range slices.Chunk(rows, lookAhead) {
 		for i, row := range chunk {
-			images[i] = imageOf(mapKey(row))
+			images[i] = imageOf(t.mapKey(row, &buf))
 			hashes[i] = m.seed.hash(images[i])
 		}
 		m.touch(hashes[:len(chunk)])
@@ -120,11 +183,18 @@ func (t *Table[K, S]) Restore(p int, rows []*checkpoint.Row) error {
 					return t.keyError(row.Key, err)
 				}
 			}
-			key := mapKey(row)
+			key := t.mapKey(row, &buf)
 			m.restore(m.locate(images[i], hashes[i], key), images[i], key, e)
 		}
 	}
 	return nil
+}
+
+func (t *Table[K, S]) mapKeyError(key []byte, err error) error {
+	if t.Nested {
+		key, _ = SplitSubKey(key)
+	}
+	return t.keyError(key, err)
 }
 
 // keyError says which key's state an error is about.

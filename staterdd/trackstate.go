@@ -30,6 +30,7 @@ type TrackStateRDD[K comparable, V, S, E any] struct {
 	stamp     int64
 	call      mapping.State[S]
 	longKey   []byte
+	missing   keyList
 	records   []Record[K, V] // the call in progress is for records[at]
 	at        int
 }
@@ -58,6 +59,49 @@ func (r *TrackStateRDD[K, V, S, E]) Current() (Record[K, V], bool) {
 
 // Apply calls the mapping function for each record, in order.
 func (r *TrackStateRDD[K, V, S, E]) Apply(records []Record[K, V]) error {
+	m := r.states
+	for len(records) > 0 {
+		slice := records
+		if m.disk.account != nil {
+			r.records = nil // a failure here is no record's
+			slice = records[:m.reserve(len(records))]
+			if err := r.fetch(slice); err != nil {
+				return err
+			}
+		}
+		if err := r.applyInMemory(slice); err != nil {
+			return err
+		}
+		m.gauge.calls, m.gauge.recent = m.gauge.calls+len(slice), slice[len(slice)-1].image
+		records = records[len(slice):]
+	}
+	return nil
+}
+
+// fetch brings back those of the records' keys that have spilled.
+func (r *TrackStateRDD[K, V, S, E]) fetch(records []Record[K, V]) (err error) {
+	m := r.states
+	if m.disk.keys+m.disk.markers == 0 {
+		return nil
+	}
+	r.missing.reset()
+	for i := range records {
+		k := records[i].image
+		if k.isLong() {
+			if r.longKey, err = r.codec.Append(r.longKey[:0], records[i].Key); err != nil {
+				return err
+			}
+			m.listIfLacking(&r.missing, r.longKey)
+		} else if m.lacks(k, m.seed.hash(k), nil) {
+			r.missing.add(0, k, nil)
+		}
+	}
+	m.fetch(&r.missing)
+	return nil
+}
+
+// applyInMemory is Apply for records none of whose keys is on disk.
+func (r *TrackStateRDD[K, V, S, E]) applyInMemory(records []Record[K, V]) error {
 	var hashes [lookAhead]uint64
 	for chunk := range slices.Chunk(records, lookAhead) {
 		for i := range chunk {
@@ -93,7 +137,8 @@ func (r *TrackStateRDD[K, V, S, E]) applyOne(record *Record[K, V], hash uint64) 
 
 	if failure := r.call.TakeFailure(); failure != nil {
 		if s != nil {
-			p.shard.setDirty(p.index) // it may have been changed in place
+			s.meta &^= flagStored // it may have been changed in place
+			p.shard.setDirty(p.index)
 		}
 		return r.Reject(*record, failure)
 	}

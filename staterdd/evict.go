@@ -1,0 +1,163 @@
+package staterdd
+
+// shrink spills cold entries until the map takes somewhat less than allowance.
+// With spare set, the key of the latest call stays: a state that is larger than
+// the allowance would otherwise go to disk and back for each of its records.
+func (m *Map[S]) shrink(allowance int64, spare bool) {
+	m.disk.budget.spilling.Store(true)
+	target := allowance - allowance/16
+	for before := m.bytes(); ; before = m.bytes() {
+		// A third at a time makes runs that are worth sorting and writing.
+		fixed := m.disk.filter.bytes()
+		keep := min(2.0/3, 0.8*float64(max(0, target-fixed))/float64(max(1, before-fixed)))
+		victims := m.pickVictims(m.resident()-int(keep*float64(m.resident())), spare)
+		m.fitFilter(len(victims.keys), allowance)
+		m.evict(victims)
+		m.compact(target)
+		if m.bytes() <= allowance || len(victims.keys) == 0 {
+			return
+		}
+	}
+}
+
+// coldness ranks a slot for spilling. Markers go first.
+func (s *slot[S]) coldness() int {
+	if s.marked() {
+		return maxAge + 1
+	}
+	return int(s.meta & maskAge / oneAge)
+}
+
+// pickVictims lists the n coldest keys in order, and ages all others.
+func (m *Map[S]) pickVictims(n int, spare bool) *keyList {
+	var counts [maxAge + 2]int
+	for i := range m.shards {
+		for j := range m.shards[i].slots {
+			if s := &m.shards[i].slots[j]; !s.key.isFree() {
+				counts[s.coldness()]++
+			}
+		}
+	}
+	// All that are colder than edge go, and wanted of those at it, evenly spread.
+	edge, wanted := len(counts)-1, n
+	for ; edge > 0 && counts[edge] < wanted; edge-- {
+		wanted -= counts[edge]
+	}
+	victims, owed := &keyList{keys: make([]listedKey, 0, n)}, 0
+	for i := range m.shards {
+		sh := &m.shards[i]
+		for j := range sh.slots {
+			s := &sh.slots[j]
+			if s.key.isFree() || spare && s.key.loose() == m.gauge.recent {
+				continue
+			}
+			coldness := s.coldness()
+			if coldness == edge {
+				if owed += wanted; owed >= counts[edge] {
+					owed, coldness = owed-counts[edge], edge+1
+				}
+			}
+			if coldness > edge {
+				victims.add(0, s.key, sh.arena)
+			} else if coldness < maxAge {
+				s.meta += oneAge
+			}
+		}
+	}
+	victims.sort()
+	return victims
+}
+
+// evict writes the listed keys to disk and frees their slots.
+func (m *Map[S]) evict(victims *keyList) {
+	if len(victims.keys) == 0 {
+		return
+	}
+	d := &m.disk
+	d.used = true
+	d.version++
+	var (
+		buf            [16]byte
+		value          []byte
+		written, bytes int64
+	)
+	for _, victim := range victims.keys {
+		key := victims.bytes(victim, &buf)
+		_, p := m.locateBytes(key)
+		s, dirty := &p.shard.slots[p.index], p.shard.isDirty(p.index)
+		if s.meta&flagStored == 0 {
+			value = m.appendRow(value[:0], key, s, dirty)
+			d.setRow(key, value)
+			if dirty {
+				d.setChange(key, value)
+			}
+			d.filter.add(p.hash)
+			written, bytes = written+1, bytes+int64(len(key)+len(value))
+		}
+		d.left(key, s.meta, dirty)
+		p.shard.release(p.index, &m.seed)
+	}
+	d.flush()
+	d.rowBytes += (bytes - written*d.rowBytes) / max(written, int64(d.keys+d.markers))
+	m.gauge.calls += len(victims.keys)
+}
+
+func (m *Map[S]) appendRow(dst, key []byte, s *slot[S], dirty bool) []byte {
+	var pass uint64
+	if dirty {
+		pass = m.disk.pass
+	}
+	dst = appendRowHead(dst, s.meta, pass)
+	if s.meta&flagExists == 0 {
+		return dst
+	}
+	dst, err := m.codec.Append(dst, &s.state)
+	if err != nil {
+		m.disk.check(m.keyError(key, err))
+	}
+	return dst
+}
+
+// compact drops what evicted entries have left behind, and shrinks shards until
+// the map is within target. The other shards keep their room for new entries.
+func (m *Map[S]) compact(target int64) {
+	if m.index != nil {
+		m.reindex()
+	}
+	m.measure()
+	excess := m.bytes() - target
+	for _, slack := range []int{2, 4, 16} {
+		for i := range m.shards {
+			sh := &m.shards[i]
+			if excess <= 0 {
+				return
+			}
+			n := sh.used + sh.used/slack
+			if before := sh.bytes(); n == 0 || sh.garbage > len(sh.arena)/4 || capacity(n, uint64(i)) < len(sh.slots)*7/8 {
+				sh.rebuild(n, uint64(i), &m.seed)
+				excess -= before - sh.bytes()
+			}
+		}
+	}
+}
+
+// fitFilter makes the filter again from the rows, if it no longer suits their
+// number with more to come, or the map's allowance. Each time takes a doubling
+// or a halving, which pays for the scan.
+func (m *Map[S]) fitFilter(more int, allowance int64) {
+	d, f := &m.disk, &m.disk.filter
+	keys := d.keys + d.markers + more
+	crowded := f.keys+more > 2*f.built
+	empty := m.resident()+keys < f.built/4
+	if !crowded && !empty && f.bytes() <= allowance/2 {
+		return
+	}
+	*f = filter{} // the old words can be collected meanwhile
+	*f = newFilter(keys+m.resident()-more, allowance/3)
+	if !d.used || len(f.words) == 0 {
+		return
+	}
+	for stored := range d.scan(d.bounds(rowSpace)) {
+		f.add(m.seed.hash(imageOf(stored[spaceLen:])))
+	}
+}

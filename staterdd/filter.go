@@ -1,0 +1,42 @@
+package staterdd
+
+import "math/bits"
+
+// filter is a Bloom filter of the keys that have a row on disk. A key's bits
+// lie in one word, so asking costs one cache miss. With no words, it lets
+// every key through.
+type filter struct {
+	words []uint64
+	// built counts the keys that it was made for, and keys all additions.
+	built, keys int
+}
+
+// filterBytesPerKey is what a new filter takes. It is made again after twice
+// as many additions, by when it is wrong for about 1% of new keys.
+const filterBytesPerKey = 3
+
+func newFilter(keys int, most int64) filter {
+	return filter{words: make([]uint64, min(int64(keys)*filterBytesPerKey, most)/8), built: keys}
+}
+
+func (f *filter) bytes() int64 { return 8 * int64(len(f.words)) }
+
+func (f *filter) locate(h uint64) (word *uint64, mask uint64) {
+	i, _ := bits.Mul64(h, uint64(len(f.words)))
+	return &f.words[i], 1<<(h&63) | 1<<(h>>6&63) | 1<<(h>>12&63) | 1<<(h>>18&63)
+}
+
+func (f *filter) add(h uint64) {
+	if f.keys++; len(f.words) > 0 {
+		word, mask := f.locate(h)
+		*word |= mask
+	}
+}
+
+func (f *filter) mayHave(h uint64) bool {
+	if len(f.words) == 0 {
+		return true
+	}
+	word, mask := f.locate(h)
+	return *word&mask == mask
+}
