@@ -37,35 +37,39 @@ func (r records) write(ctx context.Context, name objectName, parts ...[]byte) er
 }
 
 func (r records) read(ctx context.Context, name objectName) (data []byte, err error) {
-	err = r.scan(ctx, name, func(d *decoder) {
-		if data == nil {
-			data, d.block = d.block, nil
-		} else {
-			data = append(data, d.block...)
-		}
-	})
+	d, err := openObject(ctx, r.store, name.String(), r.seed(name))
 	if err != nil {
 		return nil, err
 	}
-	return data, nil
+	defer d.close()
+	for {
+		switch block, err := d.next(); {
+		case err != nil:
+			return nil, err
+		case block == nil:
+			return data, nil
+		case data == nil:
+			data, d.block = block, nil // taken over, since it may be large
+		default:
+			data = append(data, block...)
+		}
+	}
 }
 
-// check verifies an object of any kind, and keeps none of it.
+// check verifies the checksums of an object of any kind, without decoding it.
 func (r records) check(ctx context.Context, name objectName) error {
-	return r.scan(ctx, name, func(*decoder) {})
-}
-
-func (r records) scan(ctx context.Context, name objectName, onBlock func(*decoder)) error {
 	d, err := openObject(ctx, r.store, name.String(), r.seed(name))
 	if err != nil {
 		return err
 	}
 	defer d.close()
 	for {
-		if block, err := d.next(); block == nil {
+		switch _, flags, err := d.readFrame(); {
+		case err != nil:
 			return err
+		case flags == frameEnd:
+			return d.expectEOF()
 		}
-		onBlock(d)
 	}
 }
 

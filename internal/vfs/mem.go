@@ -1,7 +1,6 @@
 package vfs
 
 import (
-	"bytes"
 	"errors"
 	"io"
 	"io/fs"
@@ -341,8 +340,9 @@ func (f *memFile) Write(p []byte) (int, error) {
 
 func (f *memFile) Truncate(size int64) error {
 	return f.do(OpTruncate, func(n *node) {
-		kept := bytes.Clone(n.data[:min(int(size), len(n.data))])
-		n.data = append(kept, make([]byte, int(size)-len(kept))...)
+		data := make([]byte, size)
+		copy(data, n.data)
+		n.data = data
 	})
 }
 
