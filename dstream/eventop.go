@@ -214,7 +214,10 @@ func (e *eventTask[K, V, S, E]) expire(before int64, fn func(staterdd.Entry[S]))
 
 // emit adds to the output, with an event time that is not late downstream.
 func (e *eventTask[K, V, S, E]) emit(record E, at int64) {
-	e.out = append(e.out, timed[E]{record, max(at, e.step.Late)})
+	if at = max(at, e.step.Late); at == scheduler.Never {
+		at = 0 // a call with no values, before there is a watermark
+	}
+	e.out = append(e.out, timed[E]{record, at})
 }
 
 // reject applies the bad-record policy to a value of the key in hand.

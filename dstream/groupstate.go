@@ -102,7 +102,11 @@ func (c *groupCalls[K, V, S, E]) run() {
 	})
 	c.expire(c.step.Expire, func(entry staterdd.Entry[S]) {
 		c.figures.TimedOut++
-		c.call(eventGroup[K, V]{latest: min(entry.Time, c.step.Watermark)}, entry, true)
+		at := c.step.Watermark
+		if c.state.Reveal().Timeouts == mapping.EventTime {
+			at = entry.Time
+		}
+		c.call(eventGroup[K, V]{latest: at}, entry, true)
 	})
 }
 
