@@ -33,6 +33,7 @@ func commands() []command {
 		new(clickstream),
 		new(wordcount),
 		new(stats),
+		new(sessions),
 	}
 }
 
