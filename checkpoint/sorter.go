@@ -3,6 +3,7 @@ package checkpoint
 import (
 	"cmp"
 	"encoding/binary"
+	"math/bits"
 	"slices"
 )
 
@@ -10,8 +11,9 @@ import (
 // is sorted is an index that holds the first bytes of each key, so that most
 // comparisons never touch the arena.
 type sorter struct {
-	arena rowBlock
-	index []sortEntry
+	arena   rowBlock
+	index   []sortEntry
+	touched byte // keeps the look-ahead from being optimized away
 }
 
 type sortEntry struct {
@@ -23,6 +25,8 @@ type sortEntry struct {
 const (
 	prefixSize    = 16
 	sortEntrySize = 24
+	lookAhead     = 32
+	minRadixSort  = 24
 	maxSortMemory = 1 << 30 // keeps offsets within 32 bits
 )
 
@@ -89,9 +93,49 @@ func (s *sorter) compareRest(a, b sortEntry) int {
 	return compareRows(&x, &y)
 }
 
+// sort is an in-place radix sort on the first eight bits of the prefix in which
+// entries differ. Small groups, and those with one prefix, go by comparison.
+func (s *sorter) sort(entries []sortEntry) {
+	var high, low uint64
+	for _, e := range entries {
+		high, low = high|(e.high^entries[0].high), low|(e.low^entries[0].low)
+	}
+	if len(entries) < minRadixSort || high|low == 0 {
+		slices.SortFunc(entries, s.compare)
+		return
+	}
+	shift := max(bits.Len64(cmp.Or(high, low))-8, 0)
+	digit := func(e *sortEntry) byte {
+		if high != 0 {
+			return byte(e.high >> shift)
+		}
+		return byte(e.low >> shift)
+	}
+	var next, end [256]int
+	for i := range entries {
+		end[digit(&entries[i])]++
+	}
+	for d := 1; d < len(end); d++ {
+		next[d], end[d] = end[d-1], end[d-1]+end[d]
+	}
+	start := 0
+	for d := range end {
+		for next[d] < end[d] {
+			e := &entries[next[d]]
+			to := &next[digit(e)]
+			*e, entries[*to] = entries[*to], *e
+			*to++
+		}
+		if end[d]-start > 1 {
+			s.sort(entries[start:end[d]])
+		}
+		start = end[d]
+	}
+}
+
 // sorted returns the newest row of each key and sub-key, in order.
 func (s *sorter) sorted() rowSource {
-	slices.SortFunc(s.index, s.compare)
+	s.sort(s.index)
 	index := slices.CompactFunc(s.index, func(a, b sortEntry) bool {
 		return a.high == b.high && a.low == b.low && s.compareRest(a, b) == 0
 	})
@@ -99,6 +143,11 @@ func (s *sorter) sorted() rowSource {
 	return func() (*Row, error) {
 		if len(index) == 0 {
 			return nil, nil
+		}
+		if len(index)%lookAhead == 0 {
+			for _, e := range index[:lookAhead] {
+				s.touched += s.arena.data[e.offset] // so that the cache misses overlap
+			}
 		}
 		s.load(index[0], &row)
 		index = index[1:]
