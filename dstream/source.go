@@ -23,7 +23,7 @@ type (
 //
 // A source may also have a method Kind() string, which is its default name and
 // tells its stored position from that of another kind, and may be a
-// [scheduler.Buffered].
+// [scheduler.Buffered] or a [scheduler.Acknowledging].
 //
 // Spark equivalent: InputDStream.
 type Source[T any] interface {

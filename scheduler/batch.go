@@ -25,6 +25,7 @@ func (j *Job) runNew(plan *Plan, start batchStart) error {
 	if err := j.commit(run); err != nil {
 		return batchError(plan, err)
 	}
+	j.acknowledgeInputs()
 	info := BatchInfo{Batch: j.batchOf(plan, false), Delay: start.delay, Processing: time.Since(start.began)}
 	for _, in := range j.inputs {
 		info.Sources = append(info.Sources, SourceInfo{in.Name, in.last.Backlog, in.last.Done, in.last.Total})

@@ -4,13 +4,16 @@ import (
 	"context"
 	"log/slog"
 	"time"
+
+	"github.com/trackstate/trackstate/checkpoint"
 )
 
 // Input is the half of a source that decides what each batch reads. Its
 // methods are called one at a time: Open, Plan once a batch, then Close.
 type Input interface {
 	// Open prepares to go on from info.Position. A mistake that the user has
-	// to mend, such as a missing file, is reported here.
+	// to mend, such as a missing file, is reported here. ctx lasts until the
+	// job is asked to stop.
 	Open(ctx context.Context, info InputInfo) error
 	// Bounded reports whether the input has an end. While all inputs do,
 	// batches run back to back instead of once a tick.
@@ -36,6 +39,9 @@ type InputInfo struct {
 	Durable bool
 	// ReadOnly is set on a cluster's workers, which read splits and never plan.
 	ReadOnly bool
+	// Inbox is the input's own log, for records that it has to make safe before
+	// a batch takes them. It is nil without a checkpoint, and when ReadOnly.
+	Inbox *checkpoint.Inbox
 	// Interval is the batch interval.
 	Interval time.Duration
 	// Clock is the job's clock.

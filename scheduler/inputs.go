@@ -15,6 +15,15 @@ type Buffered interface {
 	Seal()
 }
 
+// Acknowledging is an [Input] that wants to know how far the job has come, so
+// as to let go of records or to tell a broker.
+type Acknowledging interface {
+	// Committed says that all input before position is journaled, and that every
+	// sink has its output. It is called after recovery and after each batch, and
+	// must not block. A crash may still have those ranges read again.
+	Committed(position []byte)
+}
+
 // input is a source as the batch loop follows it.
 type input struct {
 	*Source
@@ -37,6 +46,9 @@ func (j *Job) openInputs(last *Plan) error {
 			Durable: j.store != nil, Interval: j.cfg.Interval,
 			Clock: j.cfg.Clock, Logger: j.cfg.Logger.With("source", s.Name),
 		}
+		if j.store != nil {
+			info.Inbox = j.store.Inbox(s.Name)
+		}
 		if last != nil {
 			if share, ok := last.Inputs[s.Name]; ok {
 				info.Position = share.Position
@@ -49,6 +61,15 @@ func (j *Job) openInputs(last *Plan) error {
 		j.inputs = append(j.inputs, &input{Source: s, rate: newRateControl(j.cfg.Limit, j.cfg.Interval)})
 	}
 	return nil
+}
+
+func (j *Job) acknowledgeInputs() {
+	for _, in := range j.inputs {
+		a, ok := in.Input.(Acknowledging)
+		if position := j.progress.Sources[in.Name].Position; ok && position != nil {
+			a.Committed(position)
+		}
+	}
 }
 
 // isLive reports whether batches have to keep to the clock.

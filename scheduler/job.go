@@ -87,6 +87,7 @@ func (j *Job) run() {
 		if err := j.recover(); err != nil {
 			return err
 		}
+		j.acknowledgeInputs()
 		j.ticker.start(j.cfg.Clock, j.interval)
 		j.gate.open()
 		close(j.recovered)
