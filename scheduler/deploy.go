@@ -19,6 +19,9 @@ type match struct {
 	// tables is nil for an operator that starts afresh.
 	tables  map[*Operator][]checkpoint.Table
 	dropped []string
+	// absent names the sources that are gone but not given up, and replaced
+	// those whose name now belongs to a source of another kind.
+	absent, replaced []string
 	// changed is set if the manifest no longer describes the graph.
 	changed bool
 
@@ -64,9 +67,13 @@ func (m *match) matchSources(sources []*Source, stored map[string]sourceProgress
 		renamed := slices.IndexFunc(now, func(s Identity) bool { return s.Kind == old.Kind && stored[s.Name].Kind == "" })
 		switch {
 		case i >= 0 && now[i].Kind != old.Kind:
+			m.replaced = append(m.replaced, old.Name)
 			m.giveUp(old.Name, fmt.Errorf("source %q is of kind %s, but its stored position is of kind %s; give it another name", old.Name, now[i].Kind, old.Kind))
 		case i < 0 && (renamed >= 0 || m.drop[old.Name]):
 			m.giveUp(old.Name, fmt.Errorf("no source is named %q, whose position is stored, and a new one of its kind would start from the beginning; give that one the old name", old.Name))
+		case i < 0:
+			m.absent = append(m.absent, old.Name)
+			continue
 		default:
 			continue
 		}
@@ -175,14 +182,38 @@ func (m *match) checkOrdinals(what string, before, now []Identity) {
 	}
 }
 
-// checkReplayable refuses to replay a batch without records that it had.
-func checkReplayable(graph *Graph, plan *Plan, drop map[string]bool) error {
-	for _, name := range slices.Sorted(maps.Keys(plan.Inputs)) {
-		present := slices.ContainsFunc(graph.Sources, func(s *Source) bool { return s.Name == name })
-		if !present && !drop[name] && len(plan.Inputs[name].Splits) > 0 {
-			return fmt.Errorf("%w: the journal has records from source %q, which the pipeline lacks; run once more with that source, or give them up with WithDropState(%q)",
-				ErrIncompatible, name, name)
+// checkJournal refuses a journal that the graph's sources could not replay.
+func (r *recovery) checkJournal(m *match) error {
+	if r.last == nil {
+		return nil
+	}
+	if len(m.replaced) > 0 {
+		return fmt.Errorf("%w: source %q has changed its kind, and the journal has batches of the old kind; give the new source another name",
+			ErrIncompatible, m.replaced[0])
+	}
+	for batch := r.first.Number; batch <= r.last.Number && len(m.absent) > 0; batch++ {
+		plan, err := r.journaled(batch)
+		if err != nil {
+			return err
+		}
+		for _, name := range m.absent {
+			if len(plan.Inputs[name].Splits) > 0 {
+				return fmt.Errorf("%w: the journal has records from source %q, which the pipeline lacks; run once more with that source, or give them up with WithDropState(%q)",
+					ErrIncompatible, name, name)
+			}
 		}
 	}
 	return nil
+}
+
+// warnIfSkipped reports records that a replay skipped although the job skips
+// none: new code refuses what the old code took, or the policy has changed.
+func (r *recovery) warnIfSkipped(run *Run) {
+	var skipped int64
+	for _, report := range run.Reports {
+		skipped += report.Skipped
+	}
+	if skipped > 0 && r.cfg.OnBadRecord < SkipBad {
+		r.cfg.Logger.Warn("skipped bad records in replaying a committed batch", "batch", run.Plan.Number, "records", skipped)
+	}
 }

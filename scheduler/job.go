@@ -2,12 +2,13 @@ package scheduler
 
 import (
 	"context"
-	"errors"
+	"fmt"
 	"log/slog"
 	"slices"
 	"time"
 
 	"github.com/trackstate/trackstate/checkpoint"
+	"github.com/trackstate/trackstate/internal/probe"
 )
 
 // Config is a job's settings. Package dstream checks them and fills in the
@@ -87,6 +88,10 @@ func (j *Job) run() {
 		if err := j.recover(); err != nil {
 			return err
 		}
+		if probe.IsDry(j.work) {
+			j.gate.open()
+			return nil
+		}
 		j.acknowledgeInputs()
 		j.ticker.start(j.cfg.Clock, j.interval)
 		j.gate.open()
@@ -96,6 +101,17 @@ func (j *Job) run() {
 		}
 		return j.finish()
 	})
+	if cause := context.Cause(j.work); cause != nil && j.err != nil {
+		j.err = fmt.Errorf("%w: %w", cause, j.err)
+	}
+}
+
+// stopIfSaveFails wakes a job that waits for a tick or for input when the
+// checkpoint in flight fails. On its way out the job meets the store's error.
+func (j *Job) stopIfSaveFails() {
+	if j.store.Wait(j.work) != nil {
+		j.stop()
+	}
 }
 
 // finish takes the last checkpoint of a run that went well.
@@ -157,7 +173,12 @@ func (j *Job) Stop(ctx context.Context) error {
 	case <-j.done:
 		return j.err
 	case <-ctx.Done():
-		j.abort(errors.Join(errors.New("the job did not stop in time"), ctx.Err()))
+	}
+	select {
+	case <-j.done:
+		return j.err
+	default:
+		j.abort(fmt.Errorf("the job did not stop in time: %w", ctx.Err()))
 		return ctx.Err()
 	}
 }

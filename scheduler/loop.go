@@ -11,19 +11,15 @@ const markIfIdle = 50 * time.Millisecond
 
 // loop runs new batches until the input ends or the job is asked to stop.
 func (j *Job) loop() error {
-	marked := j.progress.Batch
-	for first := true; j.stopping.Err() == nil; first = false {
+	first := true // the run has had no batch that could read input
+	for j.stopping.Err() == nil {
 		at, start := nextMultiple(j.progress.Time, j.interval), batchStart{}
 		if start.live = j.isLive(); start.live {
-			if j.store != nil && marked < j.progress.Batch && j.ticker.idle() >= markIfIdle {
-				if err := j.store.MarkCommitted(j.work, j.progress.Batch); err != nil {
-					return err
-				}
-				marked = j.progress.Batch
-			}
-			tick, delay, err := j.ticker.wait(j.stopping)
-			if err != nil || j.stopping.Err() != nil {
+			tick, delay, err := j.awaitTick()
+			if j.stopping.Err() != nil {
 				break
+			} else if err != nil {
+				return err
 			}
 			at, start.delay = max(at, tick), delay
 		} else if first {
@@ -37,8 +33,26 @@ func (j *Job) loop() error {
 		} else if ended {
 			return j.runOut()
 		}
+		first = first && j.progress.Time < at
 	}
-	return j.flushInputs()
+	return j.flushInputs(first)
+}
+
+func (j *Job) awaitTick() (tick int64, delay time.Duration, err error) {
+	if j.ticker.idle() >= markIfIdle {
+		if err := j.markCommitted(); err != nil {
+			return 0, 0, err
+		}
+	}
+	return j.ticker.wait(j.stopping)
+}
+
+// markCommitted keeps a later run from offering the last batch again.
+func (j *Job) markCommitted() error {
+	if j.store == nil {
+		return nil
+	}
+	return j.store.MarkCommitted(j.work, j.progress.Batch)
 }
 
 // holdAfterDowntime makes idle timeouts wait if the run's first batch, at time
@@ -57,6 +71,7 @@ func (j *Job) readBatch(at int64, start batchStart) (ended bool, err error) {
 	start.began = time.Now()
 	ranges, err := j.planInputs(j.stopping, j.inputs)
 	if err != nil {
+		_ = j.markCommitted() // without the mark the batch is only in doubt
 		return false, err
 	}
 	ended = !slices.ContainsFunc(j.inputs, func(in *input) bool { return !in.last.End })
@@ -70,23 +85,28 @@ func (j *Job) readBatch(at int64, start batchStart) (ended bool, err error) {
 }
 
 // runWakes runs, with no input, the batches earlier than before that some
-// operator cannot have skipped.
+// operator cannot have skipped. Unless the input is ending, a stop cuts it short.
 func (j *Job) runWakes(before int64, ending bool) error {
 	for ending || j.stopping.Err() == nil {
-		at := j.firstWake(before, ending)
-		if at == before {
-			break
-		}
-		if ending { // on the way there, other operators still miss nothing
-			at = j.firstWake(at, false)
-		}
-		plan := j.newPlan(at, nil)
-		plan.Woken = true
-		if err := j.runNew(plan, batchStart{began: time.Now()}); err != nil {
+		if ran, err := j.runWake(before, ending); err != nil || !ran {
 			return err
 		}
 	}
 	return nil
+}
+
+// runWake runs the first of those batches, if there is one.
+func (j *Job) runWake(before int64, ending bool) (ran bool, err error) {
+	at := j.firstWake(before, ending)
+	if at == before {
+		return false, nil
+	}
+	if ending { // on the way there, other operators still miss nothing
+		at = j.firstWake(at, false)
+	}
+	plan := j.newPlan(at, nil)
+	plan.Woken = true
+	return true, j.runNew(plan, batchStart{began: time.Now()})
 }
 
 // firstWake returns the earliest time that an operator asks for, or else before.
@@ -111,7 +131,7 @@ func (j *Job) runOut() error {
 			return err
 		}
 	}
-	if err := j.runWakes(forEver, true); err != nil || !j.cfg.Drain {
+	if err := j.runWakes(forEver, true); err != nil || !j.cfg.Drain || j.progress.Drained {
 		return err
 	}
 	// The draining batch has to be one in which every operator runs.
@@ -160,8 +180,9 @@ func lcm(a, b int64) int64 {
 }
 
 // flushInputs runs, at a clean stop, the records that inputs have taken in and
-// could not give again.
-func (j *Job) flushInputs() error {
+// could not give again. If that makes the run's first batch, it takes the
+// current tick like any other, or its keys would be stamped before the downtime.
+func (j *Job) flushInputs(first bool) error {
 	var buffered []*input
 	for _, in := range j.inputs {
 		if b, ok := in.Input.(Buffered); ok {
@@ -169,15 +190,21 @@ func (j *Job) flushInputs() error {
 			buffered = append(buffered, in)
 		}
 	}
-	for len(buffered) > 0 {
+	for ; len(buffered) > 0; first = false {
 		began := time.Now()
 		ranges, err := j.planInputs(j.work, buffered)
 		if err != nil || isEmpty(ranges) {
 			return err
 		}
 		at := nextMultiple(j.progress.Time, j.interval)
-		if j.progress.Batch == 0 {
+		if first {
 			at = max(at, j.ticker.current())
+			j.holdAfterDowntime(at)
+		}
+		for ran := true; ran; {
+			if ran, err = j.runWake(at, false); err != nil {
+				return err
+			}
 		}
 		if err := j.runNew(j.newPlan(at, ranges), batchStart{began: began}); err != nil {
 			return err

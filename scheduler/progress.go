@@ -16,6 +16,9 @@ type progress struct {
 	Hold      Hold                        `json:"hold"`
 	Sources   map[string]sourceProgress   `json:"sources"`
 	Operators map[string]operatorProgress `json:"operators"`
+	// Drained is set from a draining batch until more input is read, so that a
+	// run which finds none does not drain again.
+	Drained bool `json:"drained,omitempty"`
 }
 
 const progressKey = "progress"
@@ -54,7 +57,9 @@ func readProgress(m checkpoint.Manifest) (progress, error) {
 func (j *Job) advance(run *Run) error {
 	plan, p := run.Plan, &j.progress
 	p.Batch, p.Time, p.Hold = plan.Number, plan.Time, plan.Hold
+	p.Drained = p.Drained || plan.Drain
 	for name, share := range plan.Inputs {
+		p.Drained = p.Drained && len(share.Splits) == 0
 		if s, ok := p.Sources[name]; ok {
 			s.Position = share.Position
 			p.Sources[name] = s
@@ -138,6 +143,7 @@ func (j *Job) checkpoint() (int64, error) {
 		w.Abort()
 	case w != nil:
 		w.Commit(j.progress.Batch, j.progress.Time, map[string][]byte{progressKey: meta})
+		go j.stopIfSaveFails()
 	}
 	if err != nil {
 		return 0, fmt.Errorf("checkpoint after batch %d: %w", j.progress.Batch, err)

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/trackstate/trackstate/checkpoint"
+	"github.com/trackstate/trackstate/internal/probe"
 )
 
 // recovery is one job's way from its checkpoint to its first new batch.
@@ -42,6 +43,9 @@ func (j *Job) recover() error {
 	if err != nil {
 		return err
 	}
+	if err := r.checkJournal(match); err != nil {
+		return err
+	}
 	if j.cfg.Setup != nil {
 		teardown, err := j.cfg.Setup(j.work, j.id)
 		if err != nil {
@@ -49,14 +53,33 @@ func (j *Job) recover() error {
 		}
 		j.closers = append(j.closers, teardown)
 	}
-	if err := j.openInputs(r.last); err != nil {
+	if err := r.load(match); err != nil || probe.IsDry(j.work) {
 		return err
 	}
-	if err := j.openOutputs(r.nextOutput(), r.inDoubt); err != nil {
+	return r.resume(match)
+}
+
+// resume connects the restored job and replays its journal. Sources come last
+// of what can fail, since some take in records that they cannot give back.
+//
+// If the pipeline is not the stored one it takes a checkpoint first, so that
+// initial state and migrations are applied once, and every journaled batch
+// follows a manifest that describes its operators.
+func (r *recovery) resume(match *match) error {
+	if err := r.openOutputs(r.nextOutput(), r.inDoubt); err != nil {
 		return err
 	}
-	if err := r.load(match); err != nil {
+	if err := r.openInputs(r.last); err != nil {
 		return err
+	}
+	for _, name := range match.dropped {
+		r.cfg.Logger.Warn("dropping stored state", "name", name)
+	}
+	if match.changed {
+		r.progress.Drained = false
+		if err := r.checkpointNow(); err != nil {
+			return err
+		}
 	}
 	if err := r.replay(); err != nil {
 		return err
@@ -101,9 +124,7 @@ func (r *recovery) nextOutput() uint64 {
 	return r.progress.Batch + uint64(r.info.ToReplay) + 1
 }
 
-// load restores every operator. If the pipeline is not the stored one it then
-// takes a checkpoint, so that initial state and migrations are applied once,
-// and every journaled batch follows a manifest that describes its operators.
+// load restores every operator.
 func (r *recovery) load(match *match) error {
 	for _, op := range r.graph.Operators {
 		if saved := r.progress.Operators[op.Name].Planner; op.Planner != nil && saved != nil {
@@ -115,13 +136,7 @@ func (r *recovery) load(match *match) error {
 			return err
 		}
 	}
-	for _, name := range match.dropped {
-		r.cfg.Logger.Warn("dropping stored state", "name", name)
-	}
-	if !match.changed {
-		return nil
-	}
-	return r.checkpointNow()
+	return nil
 }
 
 // partitionsIn returns the count that a plan, which may be nil, has for op.
@@ -191,9 +206,6 @@ func (r *recovery) replay() error {
 }
 
 func (r *recovery) replayOne(plan *Plan) error {
-	if err := checkReplayable(r.graph, plan, r.cfg.Drop); err != nil {
-		return err
-	}
 	r.decide(plan)
 	if err := r.repartition(plan); err != nil {
 		return err
@@ -207,6 +219,7 @@ func (r *recovery) replayOne(plan *Plan) error {
 	if err := r.cfg.Executor.Run(r.work, run); err != nil {
 		return err
 	}
+	r.warnIfSkipped(run)
 	if inDoubt {
 		if err := r.writeOutputs(run, true); err != nil {
 			return err

@@ -11,3 +11,12 @@ func On(ctx context.Context) context.Context { return context.WithValue(ctx, key
 
 // IsOn reports whether ctx comes from On.
 func IsOn(ctx context.Context) bool { return ctx.Value(key{}) != nil }
+
+type dryKey struct{}
+
+// Dry returns a context under which a job restores its state and then ends,
+// without opening a source or a sink, replaying a batch or taking a checkpoint.
+func Dry(ctx context.Context) context.Context { return context.WithValue(ctx, dryKey{}, true) }
+
+// IsDry reports whether ctx comes from Dry.
+func IsDry(ctx context.Context) bool { return ctx.Value(dryKey{}) != nil }
