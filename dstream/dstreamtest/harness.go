@@ -5,7 +5,6 @@ package dstreamtest
 import (
 	"context"
 	"errors"
-	"reflect"
 	"slices"
 	"sync"
 	"testing"
@@ -47,9 +46,16 @@ type Harness[I, O any] struct {
 	mu      sync.Mutex
 	batches []Batch[O]
 	info    dstream.BatchInfo
+	// ofOldCode counts the batches from before the last Deploy. Other code may
+	// repeat the last of them differently.
+	ofOldCode int
 }
 
-const checkpointDir = "checkpoint"
+const (
+	checkpointDir = "checkpoint"
+	inputName     = "dstreamtest-input"
+	outputName    = "dstreamtest-output"
+)
 
 // New builds and starts a job, and stops it when the test ends. The job keeps
 // its checkpoints in memory, and its sinks are retried without waiting.
@@ -87,9 +93,9 @@ func (h *Harness[I, O]) start() error {
 		h.options,
 		[]dstream.Option{dstream.WithClock(r), dstream.WithListener(r.listener(h.setInfo))},
 	)...)
-	in := dstream.QueueStream(ssc, h.queue).Name("dstreamtest-input")
+	in := dstream.QueueStream(ssc, h.queue).Name(inputName)
 	if out := h.build(ssc, in); out != nil {
-		dstream.Map(out, func(record O) O { return record }).ForeachRDD(h.record).Name("dstreamtest-output")
+		dstream.Map(out, func(record O) O { return record }).ForeachRDD(h.record).Name(outputName)
 	}
 	if err := r.start(probe.On(vfs.With(context.Background(), h.fs)), ssc); err != nil {
 		return err
@@ -129,7 +135,7 @@ func (h *Harness[I, O]) record(_ context.Context, rdd dstream.RDD[O], batch dstr
 	switch {
 	case n == 0 || h.batches[n-1].Number < got.Number:
 		h.batches = append(h.batches, got)
-	case !batch.MaybeRepeat || !reflect.DeepEqual(h.batches[n-1], got):
+	case !batch.MaybeRepeat || n > h.ofOldCode && !same(h.batches[n-1], got):
 		h.t.Errorf("dstreamtest: after %+v came %+v, with MaybeRepeat %v; is a function not deterministic?", h.batches[n-1], got, batch.MaybeRepeat)
 	}
 	return nil
@@ -152,6 +158,9 @@ func (h *Harness[I, O]) Step(records ...I) []O {
 // TryStep is Step for a batch that may fail. It returns the error that Run
 // would. Restart, Crash or Deploy then starts the job again.
 func (h *Harness[I, O]) TryStep(records ...I) ([]O, error) {
+	if h.run == nil {
+		return nil, errNotRunning
+	}
 	if err := h.queue.Push(records...); err != nil {
 		return nil, err
 	}
@@ -231,16 +240,18 @@ func (h *Harness[I, O]) Restart(downtime time.Duration) {
 // and whatever was not synced is gone.
 func (h *Harness[I, O]) Crash(downtime time.Duration) {
 	h.t.Helper()
-	h.cutPower()
+	h.CutPower()
 	h.Restart(downtime)
 }
 
 var errPowerLoss = errors.New("dstreamtest: the power is off")
 
-func (h *Harness[I, O]) cutPower() {
+// CutPower is the first half of Crash. It leaves the job down, so that Deploy
+// can start other code on a checkpoint whose journal has yet to be replayed.
+func (h *Harness[I, O]) CutPower() {
 	h.fs.SetHook(func(vfs.Op) error { return errPowerLoss })
-	h.fs = h.fs.Crash(nil)
 	_ = h.stop() // it fails, for want of a disk
+	h.fs = h.fs.Crash(nil)
 }
 
 // Deploy stops the job cleanly and starts other code, with other options, on
@@ -249,6 +260,9 @@ func (h *Harness[I, O]) Deploy(build Pipeline[I, O], options ...dstream.Option) 
 	h.t.Helper()
 	h.must(h.stop())
 	h.build, h.options = build, options
+	h.mu.Lock()
+	h.ofOldCode = len(h.batches)
+	h.mu.Unlock()
 	return h.start()
 }
 
