@@ -68,7 +68,7 @@ func TestCheckCrashesExposesAFunctionThatIsNotDeterministic(t *testing.T) {
 		"with no fault.*of the output is": func(_ *dstream.Context, in words) dstream.Stream[string] {
 			return dstream.Map(in, func(string) string { calls++; return strconv.Itoa(calls) })
 		},
-		"after a kill.*outside its state": func(_ *dstream.Context, in words) dstream.Stream[string] {
+		"at operation.*outside its state": func(_ *dstream.Context, in words) dstream.Stream[string] {
 			seen := 0
 			return dstream.Map(in, func(string) string { seen++; return strconv.Itoa(seen) })
 		},
