@@ -46,10 +46,13 @@ func Delimiter(r rune) FileOption {
 // NoQuotes makes the double quote an ordinary character. By default a field that
 // starts with one runs to the closing quote, over delimiters and line breaks, and a
 // line whose quote is not closed properly is a bad record.
-func NoQuotes() FileOption { return func(c *fileConfig) { c.table.NoQuotes, c.text.NoQuotes = true, true } }
+func NoQuotes() FileOption {
+	return func(c *fileConfig) { c.table.NoQuotes, c.text.NoQuotes = true, true }
+}
 
 // RaggedRows gives missing values for the fields that a short row lacks. By default
-// such a row is a bad record, since it may have been cut off.
+// such a row is a bad record, since it may have been cut off, unless five or more rows
+// of the file's head are short and they make up a fifth of it.
 func RaggedRows() FileOption { return func(c *fileConfig) { c.table.Ragged = true } }
 
 // KeepTotals reads a row that has a label such as "Total", and otherwise only

@@ -5,6 +5,7 @@ import (
 	"encoding/csv"
 	"fmt"
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/trackstate/trackstate/internal/textio"
@@ -132,6 +133,15 @@ func isFiller(record string, fields []string) bool {
 		return len(fields) > 1 || !strings.Contains(record, `"`)
 	}
 	return (strings.HasPrefix(record, "--") || strings.IndexByte("|(`\x1a", record[0]) >= 0) && decoration.MatchString(record)
+}
+
+var unit = regexp.MustCompile(`^(-|\[[^\d\]].*\]|\([^\d$€£)].*\))?$`)
+
+// isUnits reports whether a row has only dashes and the likes of [m/s] and (kg).
+func isUnits(fields []string) bool {
+	return len(fields) > 1 && !slices.ContainsFunc(fields, func(field string) bool {
+		return !unit.MatchString(field) || strings.Contains(field, `"`)
+	})
 }
 
 // isTotal reports whether a row has a label such as "Total" and then no text.

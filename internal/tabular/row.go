@@ -165,7 +165,7 @@ func (t *table) vet(record string, fields []string) (skip bool, bad error) {
 	case width(fields) > len(t.Names):
 		return false, fmt.Errorf("the row has %d fields and the header %d; a value that holds the delimiter %q must be in quotes",
 			len(fields), len(t.Names), t.Delimiter)
-	case len(fields) < width(t.Names) && !t.opts.Ragged:
+	case len(fields) < width(t.Names) && !t.Ragged && !t.opts.Ragged:
 		return false, fmt.Errorf("the row %s has only %d of the header's %d fields; to take the others as missing, set RaggedRows",
 			quote(record), len(fields), width(t.Names))
 	case !t.Totals && !t.opts.Totals && isTotal(fields):

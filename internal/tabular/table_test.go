@@ -64,6 +64,7 @@ func TestSavedFormsGiveTheSameRows(t *testing.T) {
 		"thousands":         "site,wind_gust\nA,\"$1,234.5\"\nB,-\nC,2\n",
 		"title and details": "Wind, by site\nsite,all\nExported: \"today\n\nsite,x,wind_gust\nA,,1234.5\n  \nB,,\nC,,2\n",
 		"group header":      "where,,weather\nsite,id,wind_gust\nA,1,1234.5\nB,2,\nC,3,2\n",
+		"units":             "site,id,wind_gust\n,-,[m/s]\nA,1,1234.5\nB,2,\nC,3,2\n",
 		"all quoted":        "\"site\", \"wind_gust\" \n\"A\" , \"1234.5\"\n\"\",\"\"\n\"B\",\"\"\n\"C\",\"2\"\n",
 		"quoted breaks":     "site,\"a\nnote\",wind_gust\nA,\"x\n\ny,\"\"z\"\"\",1234.5\nB,5\" disk,\nC,,2\n",
 		"backslashes":       "site,note,wind_gust\nA,\"say \\\"hi\\\"\",1234.5\nB,\"c:\\\\\",NULL\nC,,2\n",
@@ -131,6 +132,11 @@ func TestOtherValuesSettleAnAmbiguousNumber(t *testing.T) {
 	} {
 		assert.Equal(t, want, pairs(Options{}, text), text)
 	}
+}
+
+func TestShortRowsAreAcceptedWhereTheyAreTheCustom(t *testing.T) {
+	assert.Equal(t, "A=1 B= B= B= B= B=", pairs(Options{}, "site,x,wind_gust\nA,0,1\n"+strings.Repeat("B,0\n", 5)))
+	assert.Contains(t, pairs(Options{}, "site,x,wind_gust\nA,0,1\n"+strings.Repeat("B,0\n", 4)), "set RaggedRows")
 }
 
 func TestOneColumnKeepsItsDecimalCommas(t *testing.T) {

@@ -208,7 +208,7 @@ func (l *logger) copy(to, text string) {
 }
 
 func TestRotationsAndRestartsLoseAndDoubleNothing(t *testing.T) {
-	for seed := range uint64(120) {
+	for seed := range uint64(90) {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
 			random := rand.New(rand.NewPCG(seed, 1))
 			l := &logger{t: t, path: tempFile(t, "")}

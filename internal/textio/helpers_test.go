@@ -46,7 +46,7 @@ func (b *syncBuffer) String() string {
 // job drives an input as the scheduler does.
 type job struct {
 	t        testing.TB
-	make     func(Config) input
+	build    func(Config) input
 	cfg      Config
 	in       input
 	clock    *scheduler.ManualClock
@@ -55,11 +55,11 @@ type job struct {
 	last     scheduler.Range
 }
 
-func newJob(t testing.TB, cfg Config, make func(Config) input) *job {
+func newJob(t testing.TB, cfg Config, build func(Config) input) *job {
 	if cfg.MaxRecord == 0 {
 		cfg.MaxRecord = DefaultMaxRecord
 	}
-	j := &job{t: t, make: make, cfg: cfg, clock: scheduler.NewManualClock(time.Unix(1e9, 0))}
+	j := &job{t: t, build: build, cfg: cfg, clock: scheduler.NewManualClock(time.Unix(1e9, 0))}
 	t.Cleanup(j.stop)
 	return j
 }
@@ -77,7 +77,7 @@ func (j *job) stop() {
 
 func (j *job) open() error {
 	j.stop()
-	j.in = j.make(j.cfg)
+	j.in = j.build(j.cfg)
 	return j.in.Open(context.Background(), scheduler.InputInfo{
 		Position: j.position, Durable: true, Interval: time.Second, Clock: j.clock,
 		Logger: slog.New(slog.NewTextHandler(&j.log, nil)),

@@ -77,13 +77,36 @@ func (in *Files) match(wide bool) (*matching, error) {
 		func(e *entry) []*found { return byInode[e.Stamp.Inode] },
 		func(e *entry) []*found { return byName[e.Path] },
 		func(e *entry) []*found { return byName[filepath.Base(e.Path)] },
-		func(*entry) []*found { return files },
+		m.byContent(),
 	} {
 		if err := m.pair(candidates); err != nil {
 			return nil, err
 		}
 	}
 	return m, nil
+}
+
+// byContent returns the candidates for an entry that neither number nor name has
+// led to. An index of heads keeps that cheap when thousands of files are replaced.
+func (m *matching) byContent() func(*entry) []*found {
+	others := slices.DeleteFunc(slices.Clone(m.files), func(f *found) bool { return f.wanted })
+	byHead := map[int]map[uint32][]*found{}
+	return func(e *entry) []*found {
+		n := int(min(e.Mark.Offset, headSize))
+		if n == 0 || e.Gone {
+			return nil
+		}
+		if byHead[n] == nil {
+			byHead[n] = map[uint32][]*found{}
+			for _, f := range m.files {
+				if f.wanted && m.entry[f] == nil && m.in.cfg.probe(f) == nil && len(f.head) >= n {
+					sum := checksum(f.head[:n])
+					byHead[n][sum] = append(byHead[n][sum], f)
+				}
+			}
+		}
+		return slices.Concat(byHead[n][e.Mark.Head], others)
+	}
 }
 
 func (m *matching) pair(candidates func(*entry) []*found) error {
@@ -265,8 +288,9 @@ func (m *matching) stillTrue() bool {
 
 func (m *matching) apply() {
 	in, now := m.in, m.in.clock.Now()
-	for _, e := range m.lost() {
-		m.report(e)
+	lost := m.lost()
+	m.report(lost)
+	for _, e := range lost {
 		e.packed, e.idle, e.changed = nil, false, now
 		if e.detached = e.cur != nil && e.Mark.Offset > 0; !e.detached {
 			e.retire()
@@ -291,7 +315,7 @@ func (m *matching) apply() {
 	}
 	sortEntries(live)
 	slices.SortStableFunc(gone, func(a, b *entry) int { return b.changed.Compare(a.changed) })
-	in.entries = append(live, gone[:min(len(gone), keepGone)]...)
+	in.entries = slices.Concat(live, gone[:min(len(gone), keepGone)])
 	for path := range in.copies {
 		if !slices.ContainsFunc(m.files, func(f *found) bool { return f.path == path && m.entry[f] == nil }) {
 			delete(in.copies, path)
@@ -300,21 +324,34 @@ func (m *matching) apply() {
 	in.listed, in.listedAt, in.turn = true, now, 0
 }
 
-// report says what the loss of e's file means.
-func (m *matching) report(e *entry) {
-	replaced, rescued := false, false
-	family, _ := rotation(e.Path)
+// report says what the loss of some files means.
+func (m *matching) report(lost []*entry) {
+	type rescue struct {
+		log     string
+		ignored bool
+	}
+	named, rescues := map[string]*entry{}, map[rescue]bool{}
 	for _, n := range m.fresh {
-		base, _ := rotation(n.Path)
-		replaced = replaced || n.Path == e.Path && (e.cur == nil || n.Stamp.Inode == e.Stamp.Inode)
-		rescued = rescued || (base == family || base == e.Path) && base != n.Path && n.Ignored == (e.Mark.Offset > 0)
+		named[n.Path] = n
+		if base, _ := rotation(n.Path); base != n.Path {
+			rescues[rescue{base, n.Ignored}] = true
+		}
 	}
-	if replaced && !rescued && !e.Ignored && e.Mark.Offset > 0 {
-		m.in.log.Warn("file was truncated or replaced, and no rotated copy was found: reading it from the start; "+
-			"whatever was written to it after the last read is lost", "file", e.Path, "read_bytes", e.Mark.Offset)
-	}
-	if !rescued && (e.cur == nil || e.Mark.Offset == 0) {
-		m.in.reportUnread(e)
+	for _, e := range lost {
+		// A file that was not begun may be among the new ones under a rotated
+		// name, and one that was may have left a short copy.
+		base, _ := rotation(e.Path)
+		begun := e.Mark.Offset > 0
+		if e.Ignored || rescues[rescue{base, begun}] || rescues[rescue{e.Path, begun}] {
+			continue
+		}
+		if n := named[e.Path]; n != nil && begun && (e.cur == nil || n.Stamp.Inode == e.Stamp.Inode) {
+			m.in.log.Warn("file was truncated or replaced, and no rotated copy was found: reading it from the start; "+
+				"whatever was written to it after the last read is lost", "file", e.Path, "read_bytes", e.Mark.Offset)
+		}
+		if e.cur == nil || !begun {
+			m.in.reportUnread(e)
+		}
 	}
 }
 
@@ -324,7 +361,7 @@ func (e *entry) retire() {
 }
 
 func (in *Files) reportUnread(e *entry) {
-	if e.Unread > 0 && !e.Ignored {
+	if e.Unread > 0 {
 		in.log.Warn("bytes were gone before they could be read", "file", e.Path, "bytes", e.Unread, "after_line", e.Mark.Lines)
 	}
 }
