@@ -75,6 +75,7 @@ func (d *EventDStream[K, V, S, E]) run(in *DStream[Pair[K, V]], body func(*event
 			})
 			e.figures.Late = int64(len(e.late))
 			d.note(t, e.figures)
+			noteNextTimeout(t, d.vertex, e.states.NextTime(), len(d.clock.upstream) > 0 && e.step.Expire == e.step.Watermark)
 		},
 	})
 	d.parts = func(*scheduler.Plan) int { return len(out.rows) }

@@ -98,6 +98,7 @@ func shuffle[K comparable, V any](v *vertex, in *DStream[Pair[K, V]], to placeme
 				in.read(t, t.Index, func(pair Pair[K, V]) {
 					t.Check(staterdd.Route(router, cells, pair.Key, pair.Value, t.Offset))
 				})
+				noteSkew(t, v, cells)
 			})
 		},
 	})

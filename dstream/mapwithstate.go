@@ -54,6 +54,9 @@ func MapWithState[K comparable, V, S, E any](pairs Stream[Pair[K, V]], spec stat
 		rdd := staterdd.NewTrackStateRDD(checkedUnderTest(t, spec), states.Keys, states.Partition(t.Index), t.Plan.Time)
 		rdd.Output = out
 		trackState(t, v, rdd, records)
+		if stamp := states.Partition(t.Index).NextTime(); stamp < staterdd.NoTime {
+			noteNextTimeout(t, v, v.firstTimeout(t.Plan, stamp, *settings.Timeout, settings.Prompt), false)
+		}
 		return rdd.Output
 	})
 	return &MapWithStateDStream[K, S, E]{emitted, states}
@@ -109,6 +112,20 @@ func idleTimeouts(timeout time.Duration, prompt bool) decider {
 			}
 		}
 	}
+}
+
+// firstTimeout returns the time of the first batch to come in which a key with
+// this stamp times out, if no tick is missed.
+func (v *vertex) firstTimeout(plan *scheduler.Plan, stamp int64, timeout time.Duration, prompt bool) int64 {
+	step, slide := v.step(plan), v.period()
+	if stamp <= 0 {
+		stamp += step.Origin
+	}
+	batches := max(0, stamp+timeout.Milliseconds()-plan.Time)/slide + 1
+	if every := v.operator.Every; !prompt {
+		batches += (every - (step.Count+batches)%every) % every
+	}
+	return plan.Time + batches*slide
 }
 
 // partitionBy applies a spec's choice of partitioning, if it made one.

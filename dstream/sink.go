@@ -61,6 +61,7 @@ func (d *DStream[T]) SaveTo(sink Sink[T]) Output {
 func addOutput[T any](ssc *Context, name string, slide int64, sink Sink[T], rdd func(*scheduler.Run) RDD[T]) {
 	ssc.graph.Outputs = append(ssc.graph.Outputs, &scheduler.Output{
 		Name: name, Slide: slide, Open: sink.Open, Close: sink.Close,
+		Count: func(run *scheduler.Run) int { return staterdd.HeldCount(rdd(run)) },
 		Write: func(ctx context.Context, run *scheduler.Run, batch Batch) error {
 			return sink.Write(ctx, rdd(run), batch)
 		},

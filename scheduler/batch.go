@@ -46,9 +46,11 @@ func (j *Job) runNew(plan *Plan, start batchStart) error {
 // commit journals a new batch while its stages run, and then writes its output.
 // If it fails the gate stays shut, since the state is no longer any batch's.
 func (j *Job) commit(run *Run) error {
+	j.doing(PhaseReaders, "", nil)
 	if err := j.gate.shut(j.work); err != nil {
 		return err
 	}
+	j.doing(PhaseCompute, "", nil)
 	journaled := make(chan error, 1)
 	go func() { journaled <- Guard(func() error { return j.journal(run.Plan) }) }()
 	executed := Guard(func() error { return j.cfg.Executor.Run(j.work, run) })
@@ -72,7 +74,7 @@ func (j *Job) batchOf(plan *Plan, maybeRepeat bool) Batch {
 }
 
 func (j *Job) announce(info BatchInfo, run *Run) {
-	info.addReports(run)
+	j.addRun(&info, run)
 	j.cfg.Logger.Debug("batch committed", "batch", info.Number, "records", info.Records, "took", info.Processing)
 	notify(j.cfg.Listeners, func(l Listener) func(BatchInfo) { return l.OnBatch }, info)
 }
@@ -92,6 +94,7 @@ func (j *Job) isCheckpointDue(plan *Plan) bool {
 
 // checkpointAfter takes a checkpoint and adds it to a batch's figures.
 func (j *Job) checkpointAfter(info *BatchInfo) (err error) {
+	j.doing(PhaseCheckpoint, "", nil)
 	began, before := time.Now(), info.Operators
 	if info.CheckpointBytes, err = j.checkpoint(); err != nil {
 		return err

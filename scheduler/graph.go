@@ -156,4 +156,6 @@ type Output struct {
 	Open  func(ctx context.Context, info OutputInfo) error
 	Write func(ctx context.Context, run *Run, batch Batch) error
 	Close func() error
+	// Count returns the records that Write is given, or -1 if they are streamed.
+	Count func(run *Run) int
 }

@@ -84,6 +84,7 @@ func (j *Job) planInputs(ctx context.Context, inputs []*input) (map[string]Range
 		if in.last.End {
 			continue
 		}
+		j.doing(PhaseSource, in.Name, nil)
 		r, err := in.Input.Plan(ctx, in.rate.limit(live))
 		if ctx.Err() != nil && errors.Is(err, ctx.Err()) {
 			continue

@@ -1,6 +1,7 @@
 package scheduler
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"log/slog"
@@ -136,6 +137,10 @@ func (j *Job) close() {
 		}
 	}
 	j.gate.end(j.err)
+	j.err = cmp.Or(j.err, Guard(func() error {
+		notify(j.cfg.Listeners, func(l Listener) func(error) { return l.OnEnd }, j.err)
+		return nil
+	}))
 	j.stop()
 	j.abort(nil)
 }

@@ -1,6 +1,8 @@
 package scheduler
 
 import (
+	"context"
+	"encoding/json"
 	"time"
 
 	"github.com/trackstate/trackstate/checkpoint"
@@ -22,6 +24,10 @@ type Listener struct {
 	OnBatch func(BatchInfo)
 	// OnCheckpoint is called when a checkpoint has become durable.
 	OnCheckpoint func(checkpoint.Saved)
+	// OnActivity is called whenever the job turns to something else.
+	OnActivity func(Activity)
+	// OnEnd is called last, with the error that stopped the job, or nil.
+	OnEnd func(error)
 }
 
 // RecoveryInfo is how far a restart has come.
@@ -38,10 +44,16 @@ type StartInfo struct {
 	// Batch is the last one that an earlier run began, or 0 in a new job.
 	Batch uint64
 	// Replayed counts the batches that were run again from the journal.
-	Replayed  int
-	Interval  time.Duration
-	Nodes     []Node
+	Replayed int
+	Interval time.Duration
+	Nodes    []Node
+	// Sinks counts the job's outputs.
+	Sinks     int
 	Operators []OperatorInfo
+	// Lookup returns the state of a key as JSON, or false if it has none. The
+	// key is a bare string, number or address, or else JSON. Lookup may be kept,
+	// and waits as a state reader does, so a listener must not call it itself.
+	Lookup func(ctx context.Context, operator, key string) (json.RawMessage, bool, error)
 }
 
 // BatchInfo has one batch's figures.
@@ -61,8 +73,20 @@ type BatchInfo struct {
 	Checkpointed    bool
 	CheckpointTime  time.Duration
 	CheckpointBytes int64
-	Sources         []SourceInfo
-	Operators       []OperatorInfo
+	// TimeoutsHeld is set while timeouts wait, after downtime, for the backlog
+	// to be read or the grace period to end.
+	TimeoutsHeld bool
+	Sources      []SourceInfo
+	Operators    []OperatorInfo
+	// Sinks has the sinks that were given this batch.
+	Sinks []SinkInfo
+}
+
+// SinkInfo has one sink's figures for one batch.
+type SinkInfo struct {
+	Name string
+	// Records is -1 for a snapshot, which is streamed and not counted.
+	Records int
 }
 
 // SourceInfo has one source's figures for one batch; see [Range].
@@ -75,6 +99,8 @@ type SourceInfo struct {
 // OperatorInfo has one stateful operator's figures for one batch.
 type OperatorInfo struct {
 	Name, Kind string
+	// Skipped is set if the operator did not run, as it follows a window.
+	Skipped bool
 	// Records counts the records that reached the operator, Late those of them
 	// that were dropped as late, and TimedOut the timeouts that fired.
 	Records, Late, TimedOut int64
@@ -82,10 +108,27 @@ type OperatorInfo struct {
 	Keys, Markers int
 	// Evicted counts the markers that this batch's checkpoint evicted.
 	Evicted int
-	// Partitions breaks the keys and markers down.
+	// Bytes estimates the state's memory. SpilledKeys of the keys are on disk
+	// instead, in SpilledBytes.
+	Bytes        int64
+	SpilledKeys  int
+	SpilledBytes int64
+	// Partitions breaks the state down, and Routed the batch's records.
 	Partitions []staterdd.Stats
-	// Watermark is the zero time if the operator has none.
+	Routed     []int64
+	// HotKey is set if a sample shows one key with a quarter or more of the
+	// records, about HotRecords.
+	HotKey     string
+	HotRecords int64
+	// Watermark is the zero time if the operator has none. HeldBy, if set, is
+	// the input that keeps it from moving on, and has been quiet for HeldFor.
 	Watermark time.Time
+	HeldBy    string
+	HeldFor   time.Duration
+	// NextTimeout is the earliest time at which a timeout may fire, or the zero
+	// time. It is a batch time, or if InEventTime is set one for the watermark.
+	NextTimeout time.Time
+	InEventTime bool
 }
 
 // notify calls one field of each listener that has it.
@@ -93,45 +136,6 @@ func notify[T any](listeners []Listener, field func(Listener) func(T), info T) {
 	for _, l := range listeners {
 		if fn := field(l); fn != nil {
 			fn(info)
-		}
-	}
-}
-
-// operatorInfos counts what each operator holds now.
-func (j *Job) operatorInfos() []OperatorInfo {
-	infos := make([]OperatorInfo, len(j.graph.Operators))
-	for i, op := range j.graph.Operators {
-		var total staterdd.Stats
-		partitions := j.cfg.Executor.Stats(op)
-		for _, stats := range partitions {
-			total.Add(stats)
-		}
-		infos[i] = OperatorInfo{
-			Name: op.Name, Kind: op.Kind,
-			Keys: total.Keys, Markers: total.Deleted + total.TimedOut, Partitions: partitions,
-		}
-	}
-	return infos
-}
-
-// addReports adds what a run's tasks counted.
-func (info *BatchInfo) addReports(run *Run) {
-	byName := make(map[string]*OperatorInfo, len(info.Operators))
-	for i := range info.Operators {
-		op := &info.Operators[i]
-		byName[op.Name] = op
-		if step, ok := run.Plan.Steps[op.Name]; ok && step.Watermark != Never {
-			op.Watermark = timeOf(step.Watermark)
-		}
-	}
-	for _, report := range run.Reports {
-		info.Records += report.Read
-		info.BadRecords += report.Skipped
-		for _, note := range report.Notes {
-			op := byName[note.Operator]
-			op.Records += note.Records
-			op.Late += note.Late
-			op.TimedOut += note.TimedOut
 		}
 	}
 }

@@ -15,6 +15,7 @@ func (j *Job) loop() error {
 	for j.stopping.Err() == nil {
 		at, start := nextMultiple(j.progress.Time, j.interval), batchStart{}
 		if start.live = j.isLive(); start.live {
+			j.doing(PhaseIdle, "", nil)
 			tick, delay, err := j.awaitTick()
 			if j.stopping.Err() != nil {
 				break

@@ -68,6 +68,7 @@ func (j *Job) writeOutputs(run *Run, maybeRepeat bool) error {
 // writeOutput tries a sink until it succeeds or the retries are used up. The
 // waits are on the wall clock, since no result depends on them.
 func (j *Job) writeOutput(ctx context.Context, out *Output, run *Run, batch Batch) error {
+	j.doing(PhaseSink, out.Name, nil)
 	wait := j.cfg.Backoff
 	for attempt := 1; ; attempt++ {
 		err := Guard(func() error { return out.Write(ctx, run, batch) })
@@ -77,6 +78,7 @@ func (j *Job) writeOutput(ctx context.Context, out *Output, run *Run, batch Batc
 		if attempt > j.cfg.Retries {
 			return fmt.Errorf("attempt %d of %d: %w", attempt, attempt, err)
 		}
+		j.doing(PhaseSink, out.Name, err)
 		j.cfg.Logger.Warn("sink failed; trying again", "sink", out.Name, "batch", batch.Number, "in", wait, "error", err)
 		if (SystemClock{}).WaitUntil(ctx, time.Now().Add(wait)) != nil {
 			return err

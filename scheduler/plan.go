@@ -36,8 +36,9 @@ type Share struct {
 // Step is one operator's part in a batch.
 type Step struct {
 	Partitions int
-	// Due is set on every Nth batch of the operator.
-	Due bool
+	// Count numbers the operator's batches from 1. Due is set on every Nth.
+	Count int64
+	Due   bool
 	// Origin is the time of the operator's first batch ever.
 	Origin int64
 	// Expire is the time before which entries expire in this batch, or [Never].
@@ -113,7 +114,7 @@ func (j *Job) decide(plan *Plan) {
 		}
 		past := j.progress.Operators[op.Name]
 		step := Step{
-			Partitions: op.Partitions, Due: op.Every > 0 && (past.Batches+1)%op.Every == 0,
+			Partitions: op.Partitions, Count: past.Batches + 1, Due: op.Every > 0 && (past.Batches+1)%op.Every == 0,
 			Origin: past.Origin, Expire: Never, Watermark: Never, Late: Never,
 		}
 		if past.Batches == 0 {

@@ -261,6 +261,6 @@ func (r *recovery) announceStart() {
 	r.cfg.Logger.Info("job started", "job", r.id, "after_batch", r.progress.Batch, "replayed", r.info.Replayed)
 	notify(r.cfg.Listeners, func(l Listener) func(StartInfo) { return l.OnStart }, StartInfo{
 		JobID: r.id, Batch: r.progress.Batch, Replayed: r.info.Replayed,
-		Interval: r.cfg.Interval, Nodes: r.graph.Nodes, Operators: r.operatorInfos(),
+		Interval: r.cfg.Interval, Nodes: r.graph.Nodes, Sinks: len(r.graph.Outputs), Operators: r.operatorInfos(), Lookup: r.lookup,
 	})
 }

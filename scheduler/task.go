@@ -42,6 +42,7 @@ type Note struct {
 	Records, Late, TimedOut int64
 	// Data, if not empty, goes to [Planner.Observe].
 	Data []byte
+	Findings
 }
 
 // BadRecord is a record that could not be decoded, or that a function refused.

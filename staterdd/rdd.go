@@ -2,7 +2,7 @@ package staterdd
 
 import (
 	"iter"
-	"slices"
+	"math"
 )
 
 // RDD is one batch of a stream, in partitions. One that the engine passes to a
@@ -29,19 +29,26 @@ func StreamedRDD[T any](partitions ...iter.Seq[T]) RDD[T] { return RDD[T]{stream
 // Spark equivalent: RDD.getNumPartitions.
 func (r RDD[T]) NumPartitions() int { return len(r.held) + len(r.streamed) }
 
+// The methods below are compiled for every type that any stream has. They are
+// kept from being inlined into their wrappers, which would triple that work.
+
 // Partition yields the records of partition i, from 0 to NumPartitions()-1.
 //
 // Spark equivalent: the iterator of RDD.foreachPartition.
+//
+//go:noinline
 func (r RDD[T]) Partition(i int) iter.Seq[T] {
 	if r.streamed != nil {
 		return r.streamed[i]
 	}
-	return slices.Values(r.held[i])
+	return RDD[T]{held: r.held[i : i+1 : len(r.held)]}.All()
 }
 
 // All yields every record, partition by partition.
 //
 // Spark equivalent: RDD.toLocalIterator.
+//
+//go:noinline
 func (r RDD[T]) All() iter.Seq[T] {
 	return func(yield func(T) bool) {
 		for _, partition := range r.held {
@@ -51,12 +58,12 @@ func (r RDD[T]) All() iter.Seq[T] {
 				}
 			}
 		}
-		for _, partition := range r.streamed {
-			for record := range partition {
-				if !yield(record) {
-					return
-				}
-			}
+		more := true
+		for i := 0; more && i < len(r.streamed); i++ {
+			r.streamed[i](func(record T) bool {
+				more = yield(record)
+				return more
+			})
 		}
 	}
 }
@@ -64,35 +71,50 @@ func (r RDD[T]) All() iter.Seq[T] {
 // Collect returns every record in a new slice, which the caller may keep.
 //
 // Spark equivalent: RDD.collect.
-func (r RDD[T]) Collect() []T {
-	if r.streamed != nil {
-		return slices.Collect(r.All())
+//
+//go:noinline
+func (r RDD[T]) Collect() (all []T) {
+	if n := HeldCount(r); n > 0 {
+		all = make([]T, 0, n)
 	}
-	return slices.Concat(r.held...)
+	r.All()(func(record T) bool {
+		all = append(all, record)
+		return true
+	})
+	return all
 }
 
 // Count returns the number of records.
 //
 // Spark equivalent: RDD.count.
-func (r RDD[T]) Count() int {
-	n := 0
-	for _, partition := range r.held {
-		n += len(partition)
-	}
-	for _, partition := range r.streamed {
-		for range partition {
-			n++
-		}
-	}
-	return n
-}
+func (r RDD[T]) Count() int { return countUpTo(r, math.MaxInt) }
 
 // IsEmpty reports whether there is no record.
 //
 // Spark equivalent: RDD.isEmpty.
-func (r RDD[T]) IsEmpty() bool {
-	for range r.All() {
-		return false
+func (r RDD[T]) IsEmpty() bool { return countUpTo(r, 1) == 0 }
+
+// countUpTo counts the records, and may stop at enough.
+//
+//go:noinline
+func countUpTo[T any](r RDD[T], enough int) (n int) {
+	if r.streamed == nil {
+		return HeldCount(r)
 	}
-	return true
+	r.All()(func(T) bool {
+		n++
+		return n < enough
+	})
+	return n
+}
+
+// HeldCount is r.Count if that costs nothing, and -1 for a streamed RDD.
+func HeldCount[T any](r RDD[T]) (n int) {
+	if r.streamed != nil {
+		return -1
+	}
+	for _, partition := range r.held {
+		n += len(partition)
+	}
+	return n
 }

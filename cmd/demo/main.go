@@ -48,6 +48,7 @@ func features() []feature {
 	return []feature{
 		new(batching),
 		new(checkpointing),
+		new(dashboard),
 		new(reporting),
 	}
 }

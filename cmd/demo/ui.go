@@ -1,0 +1,71 @@
+package main
+
+import (
+	"cmp"
+	"fmt"
+	"net"
+	"net/http"
+	"net/netip"
+	"strings"
+	"time"
+
+	"github.com/spf13/pflag"
+	"github.com/trackstate/trackstate/dstream"
+	"github.com/trackstate/trackstate/dstream/monitor"
+)
+
+// dashboard has the flag that serves the monitor.
+type dashboard struct{ address string }
+
+func (d *dashboard) register(fs *pflag.FlagSet) {
+	fs.StringVar(&d.address, "ui", "", "serve a dashboard, metrics and every key's state at `[HOST]:PORT` while the job runs (default host 127.0.0.1)")
+}
+
+func (d *dashboard) apply(j *job) error {
+	if !j.flags.Changed("ui") {
+		return nil
+	}
+	if !strings.Contains(d.address, ":") {
+		d.address = ":" + d.address
+	}
+	host, port, err := net.SplitHostPort(d.address)
+	if _, badPort := net.LookupPort("tcp", port); err != nil || badPort != nil || port == "" {
+		return usagef("--ui is %q; want HOST:PORT, such as 127.0.0.1:4040", j.flags.Lookup("ui").Value)
+	}
+	listener, err := net.Listen("tcp", net.JoinHostPort(cmp.Or(host, "127.0.0.1"), port))
+	if err != nil {
+		return fmt.Errorf("--ui: %w", err)
+	}
+	mon := monitor.New(monitor.WithState())
+	server := &http.Server{Handler: onlyForHost(host, mon), ReadHeaderTimeout: 10 * time.Second}
+	go func() { _ = server.Serve(listener) }() // it ends with Close
+	j.cleanups = append(j.cleanups, server.Close)
+	j.options = append(j.options, dstream.WithListener(mon.Listener()))
+	j.say("dashboard at http://%s/", listener.Addr())
+	return nil
+}
+
+// onlyForHost refuses requests made under a name that is not the server's. A web
+// page could otherwise point its own name at this machine, and read the state.
+func onlyForHost(given string, next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		host := r.Host
+		if name, _, err := net.SplitHostPort(host); err == nil {
+			host = name
+		}
+		if !isOwnHost(given, strings.Trim(host, "[]")) {
+			http.Error(w, "unknown Host; use the address that the demo printed, or give this name to --ui", http.StatusForbidden)
+			return
+		}
+		next.ServeHTTP(w, r)
+	})
+}
+
+// isOwnHost accepts loopback, the host given to --ui and, if that stands for all
+// interfaces, any address.
+func isOwnHost(given, asked string) bool {
+	bound, _ := netip.ParseAddr(given)
+	addr, err := netip.ParseAddr(asked)
+	return strings.EqualFold(asked, "localhost") || given != "" && strings.EqualFold(asked, given) ||
+		err == nil && (addr.IsLoopback() || bound.IsUnspecified())
+}

@@ -1,0 +1,190 @@
+// Package monitor shows what a running job is doing, over HTTP: a dashboard,
+// Prometheus metrics, a health check and, if asked to, the state of a key.
+//
+//	mon := monitor.New()
+//	ssc := dstream.NewContext(time.Second, dstream.WithListener(mon.Listener()))
+//	http.Handle("/job/", http.StripPrefix("/job", mon))
+//
+// Every route is read-only, and none asks who is calling: mount the handler
+// behind the server's own authentication. A slow client never holds up a batch.
+//
+// Spark equivalent: the Streaming tab of the web UI.
+package monitor
+
+import (
+	"net/http"
+	"sync"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/trackstate/trackstate/dstream"
+	"github.com/trackstate/trackstate/scheduler"
+)
+
+// historyLength is how many batches, and how many checkpoints, are remembered.
+const historyLength = 240
+
+// Monitor is an http.Handler that follows one job. It serves the dashboard at
+// "/", and "/metrics", "/healthz", "/api/status" and "/api/state/{operator}".
+type Monitor struct {
+	serveState bool
+	now        func() time.Time
+	metrics    *metrics
+	routes     http.Handler
+
+	mu   sync.Mutex
+	view view
+}
+
+// view is all that is known of the job. What it points to is never changed, so
+// a copy can be read without the lock.
+type view struct {
+	state    state
+	err      error
+	recovery dstream.RecoveryInfo
+	start    dstream.StartInfo
+	totals   totals
+
+	last        *dstream.BatchInfo
+	operators   []dstream.OperatorInfo // each as of the last batch that it ran in
+	batches     []batchPoint
+	checkpoints []checkpointPoint
+
+	activity scheduler.Activity
+	since    time.Time // when the activity began
+	spent    []spent   // on the activities of the batch in progress
+	lastIn   time.Time // when a batch last had input
+}
+
+type state string
+
+const (
+	starting state = "starting"
+	running  state = "running"
+	stopped  state = "stopped"
+	failed   state = "failed"
+)
+
+// spent is the time that one batch spent on one activity.
+type spent struct {
+	phase scheduler.Phase
+	name  string
+	took  time.Duration
+}
+
+// Option is a setting for [New].
+type Option func(*Monitor)
+
+// WithState lets clients look up any key's state, and names a hot key in the
+// diagnoses. By default neither keys nor states are served, nor the text of an
+// error, which may quote them.
+func WithState() Option { return func(m *Monitor) { m.serveState = true } }
+
+// New returns a monitor, which learns of its job through [Monitor.Listener].
+func New(options ...Option) *Monitor {
+	m := &Monitor{now: time.Now, metrics: newMetrics(), view: view{state: starting}}
+	for _, option := range options {
+		option(m)
+	}
+	m.routes = m.newRoutes()
+	return m
+}
+
+// Listener returns the listener to give to [dstream.WithListener]. It may be
+// given to a new context once the last has ended; the counters then carry on.
+func (m *Monitor) Listener() dstream.Listener {
+	return dstream.Listener{
+		OnRecovery:   locked(m, m.recovering),
+		OnStart:      locked(m, m.started),
+		OnActivity:   locked(m, m.turnedTo),
+		OnBatch:      locked(m, m.finished),
+		OnCheckpoint: locked(m, m.saved),
+		OnEnd:        locked(m, m.ended),
+	}
+}
+
+// Collector returns the job's metrics, for a registry of the program's own.
+func (m *Monitor) Collector() prometheus.Collector { return m.metrics }
+
+func locked[T any](m *Monitor, fn func(T)) func(T) {
+	return func(event T) {
+		m.mu.Lock()
+		defer m.mu.Unlock()
+		fn(event)
+	}
+}
+
+func (m *Monitor) snapshot() view {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.view
+}
+
+func (m *Monitor) recovering(info dstream.RecoveryInfo) {
+	m.view.state, m.view.err, m.view.recovery = starting, nil, info
+}
+
+func (m *Monitor) started(info dstream.StartInfo) {
+	v := &m.view
+	v.state, v.err, v.start, v.operators = running, nil, info, info.Operators
+	v.activity, v.since, v.lastIn, v.spent = scheduler.Activity{Phase: scheduler.PhaseIdle}, m.now(), m.now(), nil
+	m.metrics.started(info)
+}
+
+func (m *Monitor) turnedTo(next scheduler.Activity) {
+	v := &m.view
+	if next.Err != nil {
+		v.activity.Err = next.Err // the same sink goes on, and so does its time
+		m.metrics.sinkErrors.WithLabelValues(next.Name).Inc()
+		return
+	}
+	now := m.now()
+	if v.activity.Phase != scheduler.PhaseIdle && v.activity.Phase != "" {
+		v.spent = append(v.spent, spent{v.activity.Phase, v.activity.Name, now.Sub(v.since)})
+	}
+	v.activity, v.since = next, now
+}
+
+func (m *Monitor) finished(info dstream.BatchInfo) {
+	m.turnedTo(scheduler.Activity{Phase: scheduler.PhaseIdle})
+	v := &m.view
+	point := newBatchPoint(info, v)
+	v.batches, v.spent = remember(v.batches, point), nil
+	v.last, v.operators = &info, carryOver(v.operators, info.Operators)
+	v.totals.add(point)
+	if info.Records > 0 {
+		v.lastIn = m.now()
+	}
+	m.metrics.finished(info)
+}
+
+// carryOver keeps the watermark and the next timeout of an operator that did
+// not run in the latest batch, as one behind a window often does not.
+func carryOver(before, now []dstream.OperatorInfo) []dstream.OperatorInfo {
+	merged := append([]dstream.OperatorInfo(nil), now...)
+	for i := range min(len(before), len(merged)) {
+		if op := &merged[i]; op.Skipped && op.Name == before[i].Name {
+			op.Watermark, op.NextTimeout, op.InEventTime = before[i].Watermark, before[i].NextTimeout, before[i].InEventTime
+		}
+	}
+	return merged
+}
+
+func (m *Monitor) saved(info dstream.CheckpointInfo) {
+	m.view.checkpoints = remember(m.view.checkpoints, checkpointPoint{info.Batch, millis(info.Took), info.Bytes, info.StoredBytes})
+	m.metrics.saved(info)
+}
+
+func (m *Monitor) ended(err error) {
+	m.view.state, m.view.err, m.view.activity = stopped, err, scheduler.Activity{}
+	if err != nil {
+		m.view.state = failed
+	}
+	m.metrics.running.Set(0)
+}
+
+// remember appends to a bounded history, and overwrites nothing that a copy of
+// the view can see.
+func remember[T any](history []T, point T) []T {
+	return append(history[max(0, len(history)+1-historyLength):], point)
+}

@@ -1,0 +1,152 @@
+package monitor
+
+import (
+	"time"
+
+	"github.com/trackstate/trackstate/dstream"
+	"github.com/trackstate/trackstate/scheduler"
+)
+
+// status is the body of /api/status. Spans are in milliseconds.
+type status struct {
+	State       state             `json:"state"`
+	JobID       string            `json:"job_id"`
+	Interval    float64           `json:"interval_ms"`
+	ServesState bool              `json:"serves_state"`
+	Totals      totals            `json:"totals"`
+	Diagnoses   []diagnosis       `json:"diagnoses"`
+	Pipeline    []node            `json:"pipeline"`
+	Operators   []operatorStatus  `json:"operators"`
+	Batches     []batchPoint      `json:"batches"`
+	Checkpoints []checkpointPoint `json:"checkpoints"`
+}
+
+// totals count from the monitor's making.
+type totals struct {
+	Batches  int64 `json:"batches"`
+	Records  int64 `json:"records"`
+	Output   int64 `json:"output"`
+	Late     int64 `json:"late"`
+	Bad      int64 `json:"bad"`
+	TimedOut int64 `json:"timed_out"`
+}
+
+func (t *totals) add(p batchPoint) {
+	*t = totals{t.Batches + 1, t.Records + p.Records, t.Output + p.Output, t.Late + p.Late, t.Bad + p.Bad, t.TimedOut + p.TimedOut}
+}
+
+type node struct {
+	Name    string `json:"name"`
+	Kind    string `json:"kind"`
+	Parents []int  `json:"parents"`
+}
+
+type operatorStatus struct {
+	Name             string    `json:"name"`
+	Kind             string    `json:"kind"`
+	Keys             int       `json:"keys"`
+	Markers          int       `json:"markers"`
+	Bytes            int64     `json:"memory_bytes"`
+	SpilledKeys      int       `json:"spilled_keys"`
+	Watermark        time.Time `json:"watermark,omitzero"`
+	NextTimeout      time.Time `json:"next_timeout,omitzero"`
+	PartitionKeys    []int     `json:"partition_keys"`
+	PartitionRecords []int64   `json:"partition_records"`
+}
+
+// batchPoint is one batch, summed over its operators.
+type batchPoint struct {
+	Number       uint64    `json:"number"`
+	Time         time.Time `json:"time"`
+	Records      int64     `json:"records"`
+	Rate         float64   `json:"records_per_second"`
+	Output       int64     `json:"output"`
+	Late         int64     `json:"late"`
+	Bad          int64     `json:"bad"`
+	TimedOut     int64     `json:"timed_out"`
+	Delay        float64   `json:"delay_ms"`
+	Processing   float64   `json:"processing_ms"`
+	Checkpointed bool      `json:"checkpointed"`
+	Serializing  float64   `json:"serializing_ms"`
+	Keys         int       `json:"keys"`
+	Markers      int       `json:"markers"`
+	Bytes        int64     `json:"memory_bytes"`
+	SpilledBytes int64     `json:"spilled_bytes"`
+	WatermarkLag *float64  `json:"watermark_lag_ms"`
+
+	ended time.Time
+	spent []spent
+	// streamed is set if a sink was given records that were not counted.
+	streamed bool
+}
+
+type checkpointPoint struct {
+	Batch  uint64  `json:"batch"`
+	Took   float64 `json:"took_ms"`
+	Bytes  int64   `json:"bytes"`
+	Stored int64   `json:"stored_bytes"`
+}
+
+func millis(d time.Duration) float64 { return float64(d.Microseconds()) / 1000 }
+
+func newBatchPoint(info dstream.BatchInfo, v *view) batchPoint {
+	p := batchPoint{
+		Number: info.Number, Time: info.Time, Records: info.Records, Bad: info.BadRecords,
+		Delay: millis(info.Delay), Processing: millis(info.Processing),
+		Checkpointed: info.Checkpointed, Serializing: millis(info.CheckpointTime),
+		ended: v.since, spent: v.spent,
+	}
+	// The rate is by the wall clock, so that it also holds for bounded input.
+	span := max(v.start.Interval, info.Processing)
+	if n := len(v.batches); n > 0 {
+		span = max(info.Processing, p.ended.Sub(v.batches[n-1].ended))
+	}
+	p.Rate = float64(info.Records) / max(span, time.Microsecond).Seconds()
+	for _, sink := range info.Sinks {
+		p.Output, p.streamed = p.Output+int64(max(0, sink.Records)), p.streamed || sink.Records < 0
+	}
+	for _, op := range info.Operators {
+		p.Late, p.TimedOut, p.Keys, p.Markers = p.Late+op.Late, p.TimedOut+op.TimedOut, p.Keys+op.Keys, p.Markers+op.Markers
+		p.Bytes, p.SpilledBytes = p.Bytes+op.Bytes, p.SpilledBytes+op.SpilledBytes
+		lag := float64(info.Time.UnixMilli() - op.Watermark.UnixMilli())
+		if !op.Watermark.IsZero() && (p.WatermarkLag == nil || lag > *p.WatermarkLag) {
+			p.WatermarkLag = &lag
+		}
+	}
+	return p
+}
+
+func (m *Monitor) status() status {
+	v := m.snapshot()
+	s := status{
+		State: v.state, JobID: v.start.JobID, Interval: millis(v.start.Interval), ServesState: m.serveState, Totals: v.totals,
+		Diagnoses: diagnose(v, m.now(), m.serveState), Pipeline: []node{}, Operators: []operatorStatus{},
+		Batches: append([]batchPoint{}, v.batches...), Checkpoints: append([]checkpointPoint{}, v.checkpoints...),
+	}
+	for _, n := range v.start.Nodes {
+		s.Pipeline = append(s.Pipeline, newNode(n))
+	}
+	for _, op := range v.operators {
+		o := operatorStatus{
+			Name: op.Name, Kind: op.Kind, Keys: op.Keys, Markers: op.Markers, Bytes: op.Bytes, SpilledKeys: op.SpilledKeys,
+			Watermark: inJSONRange(op.Watermark), NextTimeout: inJSONRange(op.NextTimeout),
+			PartitionKeys: []int{}, PartitionRecords: append([]int64{}, op.Routed...),
+		}
+		for _, p := range op.Partitions {
+			o.PartitionKeys = append(o.PartitionKeys, p.Keys)
+		}
+		s.Operators = append(s.Operators, o)
+	}
+	return s
+}
+
+func newNode(n scheduler.Node) node { return node{n.Name, n.Kind, append([]int{}, n.Parents...)} }
+
+// inJSONRange leaves out a time that RFC 3339 cannot write, such as the end of
+// time, to which draining moves a watermark.
+func inJSONRange(t time.Time) time.Time {
+	if t.Year() < 0 || t.Year() > 9999 {
+		return time.Time{}
+	}
+	return t
+}

@@ -1,0 +1,94 @@
+package scheduler
+
+import (
+	"time"
+
+	"github.com/trackstate/trackstate/staterdd"
+)
+
+// Findings is the part of a [Note] that only explains what a job is doing.
+type Findings struct {
+	// Routed counts the records that the task sent to each partition.
+	Routed []int64
+	// HotKey, if set, had about HotRecords of those.
+	HotKey     string
+	HotRecords int64
+	// NextTimeout, if set, is a time before which nothing in the task's
+	// partition times out. It is an event time if InEventTime is set.
+	NextTimeout *int64
+	InEventTime bool
+}
+
+// holder is a [Planner] whose watermark can be held back by part of the input.
+type holder interface {
+	// HeldBy returns that part, or "", and how long it has given no record.
+	HeldBy() (lane string, quiet time.Duration)
+}
+
+// operatorInfos counts what each operator holds now.
+func (j *Job) operatorInfos() []OperatorInfo {
+	infos := make([]OperatorInfo, len(j.graph.Operators))
+	for i, op := range j.graph.Operators {
+		var total staterdd.Stats
+		partitions := j.cfg.Executor.Stats(op)
+		for _, stats := range partitions {
+			total.Add(stats)
+		}
+		infos[i] = OperatorInfo{
+			Name: op.Name, Kind: op.Kind, Partitions: partitions,
+			Keys: total.Keys, Markers: total.Deleted + total.TimedOut,
+			Bytes: total.Bytes, SpilledKeys: total.SpilledKeys, SpilledBytes: total.SpilledBytes,
+		}
+		if h, ok := op.Planner.(holder); ok {
+			infos[i].HeldBy, infos[i].HeldFor = h.HeldBy()
+		}
+	}
+	return infos
+}
+
+// addRun adds what a run's plan decided and its tasks counted.
+func (j *Job) addRun(info *BatchInfo, run *Run) {
+	info.TimeoutsHeld = run.Plan.Holding()
+	for _, out := range j.graph.Outputs {
+		if run.Plan.Includes(out.Slide) {
+			info.Sinks = append(info.Sinks, SinkInfo{out.Name, out.Count(run)})
+		}
+	}
+	notes := make(map[string][]Note, len(info.Operators))
+	for _, report := range run.Reports {
+		info.Records += report.Read
+		info.BadRecords += report.Skipped
+		for _, note := range report.Notes {
+			notes[note.Operator] = append(notes[note.Operator], note)
+		}
+	}
+	for i := range info.Operators {
+		op := &info.Operators[i]
+		step, ran := run.Plan.Steps[op.Name]
+		if op.Skipped = !ran; ran && step.Watermark != Never {
+			op.Watermark = timeOf(step.Watermark)
+		}
+		op.addNotes(notes[op.Name])
+	}
+}
+
+func (op *OperatorInfo) addNotes(notes []Note) {
+	hot := map[string]int64{}
+	for _, note := range notes {
+		op.Records += note.Records
+		op.Late += note.Late
+		op.TimedOut += note.TimedOut
+		for p, n := range note.Routed {
+			if p == len(op.Routed) {
+				op.Routed = append(op.Routed, 0)
+			}
+			op.Routed[p] += n
+		}
+		if hot[note.HotKey] += note.HotRecords; hot[note.HotKey] > op.HotRecords {
+			op.HotKey, op.HotRecords = note.HotKey, hot[note.HotKey]
+		}
+		if at := note.NextTimeout; at != nil && (op.NextTimeout.IsZero() || timeOf(*at).Before(op.NextTimeout)) {
+			op.NextTimeout, op.InEventTime = timeOf(*at), note.InEventTime
+		}
+	}
+}
