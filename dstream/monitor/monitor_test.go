@@ -93,7 +93,7 @@ func TestMetricsEqualTheCountsOfAKnownRun(t *testing.T) {
 		"checkpoints_total 2", "checkpoint_pause_seconds_count 1", "batch_duration_seconds_count 11",
 		"batch_interval_seconds 1", "last_batch_timestamp_seconds 11",
 	} {
-		assert.Contains(t, text, "\ntrackstate_"+line+"\n")
+		assert.Contains(t, strings.Split(text, "\n"), "trackstate_"+line)
 	}
 	problems, err := testutil.CollectAndLint(w.Collector())
 	require.NoError(t, err)
