@@ -96,9 +96,12 @@ func newBatchPoint(info dstream.BatchInfo, v *view) batchPoint {
 		Checkpointed: info.Checkpointed, Serializing: millis(info.CheckpointTime),
 		ended: v.since, spent: v.spent,
 	}
-	// The rate is by the wall clock, so that it also holds for bounded input.
+	// A live batch has the input of the time since the last. Bounded input runs
+	// ahead of batch time, and its rate goes by the wall clock.
 	span := max(v.start.Interval, info.Processing)
-	if n := len(v.batches); n > 0 {
+	if n := len(v.batches); n > 0 && info.Delay > 0 {
+		span = info.Time.Sub(v.batches[n-1].Time)
+	} else if n > 0 {
 		span = max(info.Processing, p.ended.Sub(v.batches[n-1].ended))
 	}
 	p.Rate = float64(info.Records) / max(span, time.Microsecond).Seconds()

@@ -69,9 +69,7 @@ function lines(points, series, x, y) {
     const known = points.map((p, i) => [x(i), s.value(p)]).filter(([, value]) => value != null);
     if (!known.some(([, value]) => value > 0)) return [];
     const path = "M" + known.map(([at, value]) => `${at} ${y(value)}`).join("L");
-    return [
-      svg("path", { class: `area ${s.tone}`, d: `${path}V${y(0)}H${known[0][0]}z` }),
-      svg("path", { class: `trace ${s.tone}`, d: path }),
-    ];
+    const trace = svg("path", { class: `trace ${s.tone}`, d: path });
+    return s === series[0] ? [svg("path", { class: `area ${s.tone}`, d: `${path}V${y(0)}H${known[0][0]}z` }), trace] : [trace];
   });
 }

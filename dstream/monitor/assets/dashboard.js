@@ -104,7 +104,7 @@ function showState(state) {
 
 function draw() {
   showState(status.state);
-  byId("about").textContent = status.job_id && `a batch every ${span(status.interval_ms)} · job ${status.job_id.slice(0, 8)}`;
+  byId("about").textContent = status.job_id && `a batch every ${span(status.interval_ms)} · ▲ marks a checkpoint · job ${status.job_id.slice(0, 8)}`;
   byId("pipeline").replaceChildren(drawPipeline(status.pipeline, status.operators));
   for (const part of [drawTiles, drawAnswers, drawCharts, drawBatches, drawLookup]) part(status);
 }
