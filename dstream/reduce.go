@@ -5,7 +5,9 @@ package dstream
 //
 // Spark equivalent: DStream.count.
 func Count[T any](in Stream[T]) *DStream[int64] {
-	return mergeWhole("count", countedWhole(in.stream()), addCounts, 0)
+	out := mergeWhole("count", countedWhole(in.stream()), addCounts, 0)
+	out.repeats = true
+	return out
 }
 
 // Reduce returns each batch reduced to one record, or to none if it is empty.

@@ -42,6 +42,7 @@ func UpdateStateByKeyWithTime[K comparable, V, S any](
 ) *UpdateStateDStream[K, S] {
 	in := pairs.stream()
 	v := in.ssc.newVertex("updateStateByKey", in.vertex)
+	v.repeats = true
 	v.keepState()
 	u := &stateUpdater[K, V, S]{states: newTable[K, S](v, ""), update: update}
 	u.records = shuffle(v, in, u.states.placement())

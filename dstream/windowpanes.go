@@ -50,6 +50,7 @@ func newReducingWindow[K comparable, V any](kind string, parent *vertex, funcs w
 	v.require(funcs.reduce != nil, "a function is nil")
 	if funcs.inverse != nil {
 		v.operator.Layout += ", with an inverse"
+		v.repeats = true
 	}
 	w := &reducingWindow[K, V]{windowFuncs: funcs, v: v, span: span}
 	before := len(v.checks)

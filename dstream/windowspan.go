@@ -3,6 +3,7 @@ package dstream
 import (
 	"encoding/binary"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/trackstate/trackstate/scheduler"
@@ -41,7 +42,9 @@ func newWindowVertex(kind string, parent *vertex, length, slide time.Duration) (
 	}
 	op := v.keepState()
 	op.Layout = fmt.Sprintf("a window of %v sliding by %v over batches %v apart", length, slide, period)
-	op.Planner = &windowPlanner{span: span}
+	planner := &windowPlanner{span: span}
+	planner.survey(parent, map[*vertex]bool{})
+	op.Planner = planner
 	return v, span
 }
 
@@ -60,10 +63,37 @@ type windowPlanner struct {
 	until int64
 	// fed is the time of the last batch that brought input or records.
 	fed int64
+	// upstream has the windows before this one, and repeats is set if any step
+	// before it goes on emitting when nothing arrives.
+	upstream []*windowPlanner
+	repeats  bool
+}
+
+// survey looks at v and all that comes before it.
+func (w *windowPlanner) survey(v *vertex, seen map[*vertex]bool) {
+	if seen[v] {
+		return
+	}
+	seen[v], w.repeats = true, w.repeats || v.repeats
+	if v.operator != nil {
+		if window, ok := v.operator.Planner.(*windowPlanner); ok {
+			w.upstream = append(w.upstream, window)
+		}
+	}
+	for _, parent := range v.parents {
+		w.survey(parent, seen)
+	}
+}
+
+// isEcho reports whether a batch's records exist only because a missed tick was
+// made up for. If those counted, every such tick would call for the next.
+func (w *windowPlanner) isEcho(plan *scheduler.Plan) bool {
+	holds := func(window *windowPlanner) bool { return window.until >= plan.Time }
+	return plan.Woken && w.repeats && !slices.ContainsFunc(w.upstream, holds)
 }
 
 func (w *windowPlanner) Observe(plan *scheduler.Plan, _ scheduler.Step, notes [][]byte) error {
-	if len(notes) > 0 {
+	if len(notes) > 0 && !w.isEcho(plan) {
 		w.until, w.fed = w.span.lastEnd(plan.Time), plan.Time
 	}
 	for _, share := range plan.Inputs {

@@ -1,0 +1,14 @@
+package dstream
+
+import "fmt"
+
+// SaveAsTextFiles writes each batch that has records to a file in dir, exactly
+// once, with a line for each record as fmt.Print shows it. The files have the
+// given extension, such as ".txt"; see [LinesDir].
+//
+// Spark equivalent: DStream.saveAsTextFiles, which makes a directory per batch.
+func (d *DStream[T]) SaveAsTextFiles(dir, extension string) Output {
+	return d.SaveTo(LinesDir(dir, extension, func(dst []byte, record T) ([]byte, error) {
+		return fmt.Append(dst, record), nil
+	}))
+}
