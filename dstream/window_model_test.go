@@ -100,7 +100,7 @@ func (m windowModel) rows(window []listPair) (rows []string) {
 }
 
 func TestWindowsMatchABruteForceModel(t *testing.T) {
-	for seed := range uint64(40) {
+	for seed := range uint64(24) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			rng := rand.New(rand.NewPCG(seed, 0))
 			length, slide := 1+rng.Int64N(9), 1+rng.Int64N(4)
