@@ -164,7 +164,11 @@ func (r *TrackStateRDD[K, V, S, E]) applyOne(record *Record[K, V], hash uint64) 
 func (r *TrackStateRDD[K, V, S, E]) TimeOut(before int64) error {
 	r.records, r.at = make([]Record[K, V], 1), 0
 	record := &r.records[0]
-	return r.states.Expire(before, func(key []byte, e Entry[S]) (err error) {
+	expire := r.states.Expire
+	if r.states.index == nil {
+		expire = r.states.expireByScan
+	}
+	return expire(before, func(key []byte, e Entry[S]) (err error) {
 		if record.Key, err = r.codec.Decode(key); err != nil {
 			return err
 		}
