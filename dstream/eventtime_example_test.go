@@ -54,7 +54,7 @@ func ExampleWithWatermark() {
 	))
 	timed := dstream.WithWatermark(views, pageView.Time, 5*time.Minute)
 	byUser := dstream.MapToPair(timed, func(v pageView) (string, pageView) { return v.User, v })
-	printViewResults(dstream.Values(dstream.TumblingWindows(byUser, time.Hour, countView).Late()))
+	printViewResults(withoutKeys(dstream.TumblingWindows(byUser, time.Hour, countView).Late()))
 	// Output:
 	// {bob /late 24}
 }
@@ -90,7 +90,7 @@ func ExampleSessionWindows() {
 
 func ExampleDropDuplicates() {
 	views := viewsByUser([]pageView{{"ann", "/", 1}, {"bob", "/", 1}}, []pageView{{"ann", "/again", 2}})
-	printViewResults(dstream.Values(dstream.DropDuplicates(views)))
+	printViewResults(withoutKeys(dstream.DropDuplicates(views)))
 	// Output:
 	// {ann / 1}
 	// {bob / 1}
@@ -98,7 +98,7 @@ func ExampleDropDuplicates() {
 
 func ExampleInEventTimeOrder() {
 	views := viewsByUser([]pageView{{"ann", "/pay", 3}, {"ann", "/", 1}}, []pageView{{"ann", "/cart", 2}})
-	printViewResults(dstream.Values(dstream.InEventTimeOrder(views)))
+	printViewResults(withoutKeys(dstream.InEventTimeOrder(views)))
 	// Output:
 	// {ann / 1}
 	// {ann /cart 2}
@@ -179,4 +179,8 @@ func ExampleNewMapState() {
 	// Output:
 	// ann has seen 2
 	// ann has seen 3
+}
+
+func withoutKeys[K comparable, V any](pairs dstream.Stream[dstream.Pair[K, V]]) *dstream.DStream[V] {
+	return dstream.Map(pairs, func(p dstream.Pair[K, V]) V { return p.Value })
 }

@@ -80,8 +80,8 @@ func (w *watermarkPlanner) Decide(plan *scheduler.Plan, step *scheduler.Step) {
 func (w *watermarkPlanner) Trails() bool { return w.next(false) > w.seen.Watermark }
 
 func (w *watermarkPlanner) Observe(plan *scheduler.Plan, step scheduler.Step, notes [][]byte) error {
-	// After downtime, Hold.Until is no earlier than the first batch that follows.
-	elapsed := max(0, plan.Time-max(w.seen.Time, plan.Hold.Until))
+	// Hold.Until is the first batch after downtime, or the end of the grace period.
+	elapsed := max(0, plan.Time-max(w.seen.Time, plan.Hold.Until-plan.Interval))
 	w.seen.Watermark, w.seen.Time = step.Watermark, plan.Time
 	for name, l := range w.seen.Lanes {
 		l.Quiet += elapsed

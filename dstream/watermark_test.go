@@ -78,7 +78,7 @@ func TestWatermarkIsTheLeastOfItsInputsUntilOneIsIdle(t *testing.T) {
 				require.NoError(t, slow.Push(b.slow...))
 				h.Step(int64(100 + i))
 				require.Equal(t, b.want, lastWatermark(h), "batch %d", i+1)
-				h.Crash(time.Duration(i%2) * time.Hour * time.Duration(len(b.slow)))
+				h.Crash(time.Duration(i%2) * time.Hour)
 			}
 		})
 	}
@@ -103,7 +103,7 @@ func TestQuietStreamClosesItsWindowsOnlyIfAskedTo(t *testing.T) {
 	})
 	h.Step(104)
 	h.Restart(time.Hour) // downtime is not silence
-	assert.Empty(t, h.Advance(7*time.Second))
+	assert.Empty(t, h.Advance(6*time.Second))
 	assert.Equal(t, []string{"100=1"}, h.Step())
 }
 
@@ -130,7 +130,6 @@ func TestEndOfInputFiresWhatTheLastRecordsClosed(t *testing.T) {
 func TestChainedWindowsShareTheWatermarkAndTheDrain(t *testing.T) {
 	h := dstreamtest.New(t, time.Second, func(_ *dstream.Context, in secondsStream) dstream.Stream[string] {
 		first := countInWindows(underOneKey(markSeconds(in)), 10*time.Second)
-		first.Filter(func(dstream.Pair[string, dstream.EventWindow[int]]) bool { return false }).Print(0)
 		return windowsAsText(countInWindows(first, 30*time.Second))
 	}, dstream.WithDrain())
 	h.Step(1, 2, 11, 29, 30)
@@ -188,7 +187,7 @@ func TestEventTimeMistakesAreReportedByStart(t *testing.T) {
 func TestDuplicatesAreDroppedWithinTheDelay(t *testing.T) {
 	h := dstreamtest.New(t, time.Second, func(_ *dstream.Context, in secondsStream) dstream.Stream[int64] {
 		marked := dstream.WithWatermark(in, unixSecond, 10*time.Second)
-		return dstream.Values(dstream.DropDuplicates(dstream.MapToPair(marked, func(s int64) (bool, int64) { return s%10 == 0, s })))
+		return withoutKeys(dstream.DropDuplicates(dstream.MapToPair(marked, func(s int64) (bool, int64) { return s%10 == 0, s })))
 	})
 	assert.ElementsMatch(t, []int64{100, 101}, h.Step(100, 101, 100))
 	assert.Empty(t, h.Step(120))

@@ -171,10 +171,10 @@ func TestOrderedAndDeduplicatedRecordsMatchASort(t *testing.T) {
 		random := rand.New(rand.NewPCG(seed, 2))
 		batches := disordered(random, allowedDisorder)
 		h := dstreamtest.New(t, time.Second, func(_ *dstream.Context, in *dstream.DStream[stamped]) dstream.Stream[stamped] {
-			twice := dstream.FlatMap(dstream.Values(byStamp(in)), func(r stamped) []stamped { return []stamped{r, r} })
+			twice := dstream.FlatMap(withoutKeys(byStamp(in)), func(r stamped) []stamped { return []stamped{r, r} })
 			unique := dstream.DropDuplicates(dstream.MapToPair(twice, func(r stamped) (int64, stamped) { return r.ID, r }))
-			keyed := dstream.MapToPair(dstream.Values(unique), func(r stamped) (string, stamped) { return r.Key, r })
-			return dstream.Values(dstream.InEventTimeOrder(keyed))
+			keyed := dstream.MapToPair(withoutKeys(unique), func(r stamped) (string, stamped) { return r.Key, r })
+			return withoutKeys(dstream.InEventTimeOrder(keyed))
 		}, dstream.WithDrain(), dstream.WithPartitions(1))
 		var got []stamped
 		for _, batch := range batches {
@@ -367,4 +367,8 @@ func TestTimersListsAndMapsMatchABruteForceModel(t *testing.T) {
 		}
 		require.Len(t, dstreamtest.States(t, op.State()), h.Info().Operators[1].Keys, "no timer or element is left")
 	}
+}
+
+func withoutKeys[K comparable, V any](pairs dstream.Stream[dstream.Pair[K, V]]) *dstream.DStream[V] {
+	return dstream.Map(pairs, func(p dstream.Pair[K, V]) V { return p.Value })
 }

@@ -3,6 +3,7 @@ package main
 import (
 	"errors"
 	"fmt"
+	"regexp"
 	"strings"
 	"time"
 	"unicode/utf8"
@@ -21,16 +22,27 @@ var (
 // parseRequest reads the client and the time of a line in the common or the
 // combined log format. It never looks at what follows the time.
 func parseRequest(line string) (request, error) {
+	r, err := parsePlainRequest(line)
+	if err != nil && strings.ContainsAny(line, "\x1b\u00a0") {
+		return parsePlainRequest(strings.ReplaceAll(colourCode.ReplaceAllString(line, ""), "\u00a0", " "))
+	}
+	return r, err
+}
+
+// colourCode matches what grep --color and the like put into a line.
+var colourCode = regexp.MustCompile("\x1b\\[[0-9;]*[mK]")
+
+func parsePlainRequest(line string) (request, error) {
 	// A log that was truncated while open has a run of NULs before its next line.
-	for line != "" && line[0] <= ' ' {
+	for line != "" && (line[0] == 0 || line[0] == ' ' || line[0] == '\t') {
 		line = line[1:]
 	}
 	end := 0
-	for end < len(line) && line[end] > ' ' {
+	for end < len(line) && line[end] > ' ' && !strings.HasPrefix(line[end:], "\u00a0") {
 		end++
 	}
 	client, rest := strings.TrimSuffix(line[:end], ","), line[end:]
-	if client == "" || client == "-" || client[0] == '"' || !utf8.ValidString(client) {
+	if client == "" || client == "-" || client[0] == '"' || !utf8.ValidString(client) || rest != "" && rest[0] != ' ' && rest[0] != '\t' {
 		return request{}, errNoClient
 	}
 	// A user name may hold brackets and spaces, so the first [ need not be the time's.

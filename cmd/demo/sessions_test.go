@@ -85,6 +85,8 @@ func TestParseRequest(t *testing.T) {
 		`1.2.3.4, 10.0.0.1 - "" [` + at:                  "1.2.3.4",
 		"\x00\x00 1.2.3.4\t-\t-\t[" + at + "] \xff":      "1.2.3.4",
 		`1.2.3.4 - - [2015-05-17T12:05:00+02:00] "GET /`: "1.2.3.4",
+		"1.\x1b[01;31m2\x1b[m\x1b[K.3.4 - - [" + at:      "1.2.3.4",
+		"1.2.3.4\u00a0- - [" + at:                        "1.2.3.4",
 	} {
 		got, err := parseRequest(line)
 		require.NoError(t, err, line)
