@@ -1,0 +1,186 @@
+package kafka_test
+
+import (
+	"context"
+	"crypto/rand"
+	"fmt"
+	"log/slog"
+	"os"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+	"github.com/trackstate/trackstate/dstream"
+	"github.com/trackstate/trackstate/dstream/kafka"
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kfake"
+	"github.com/twmb/franz-go/pkg/kgo"
+)
+
+// cluster is kfake, or the real one at KAFKA_BROKERS, with one new topic.
+type cluster struct {
+	t       *testing.T
+	fake    *kfake.Cluster
+	brokers []string
+	client  *kgo.Client
+	admin   *kadm.Client
+	topic   string
+	dir     string // for a checkpoint
+}
+
+func newCluster(t *testing.T, partitions int32) *cluster {
+	if brokers := os.Getenv("KAFKA_BROKERS"); brokers != "" {
+		c := &cluster{t: t, brokers: strings.Split(brokers, ",")}
+		c.connect(partitions)
+		t.Cleanup(func() { _, _ = c.admin.DeleteTopic(context.WithoutCancel(t.Context()), c.topic) })
+		return c
+	}
+	return newFake(t, partitions)
+}
+
+// newFake is for tests that make the brokers misbehave.
+func newFake(t *testing.T, partitions int32) *cluster {
+	fake, err := kfake.NewCluster()
+	require.NoError(t, err)
+	t.Cleanup(fake.Close)
+	c := &cluster{t: t, fake: fake, brokers: fake.ListenAddrs()}
+	c.connect(partitions)
+	return c
+}
+
+func (c *cluster) connect(partitions int32) {
+	c.client = c.newClient()
+	c.admin, c.topic, c.dir = kadm.NewClient(c.client), "trackstate-test-"+rand.Text(), c.t.TempDir()
+	c.create(partitions, nil)
+}
+
+func (c *cluster) create(partitions int32, configs map[string]*string) {
+	_, err := c.admin.CreateTopic(c.t.Context(), partitions, -1, configs, c.topic)
+	require.NoError(c.t, err)
+}
+
+func (c *cluster) recreate(configs map[string]*string) {
+	_, err := c.admin.DeleteTopic(c.t.Context(), c.topic)
+	require.NoError(c.t, err)
+	c.create(1, configs)
+	c.client = c.newClient()
+}
+
+func (c *cluster) newClient(options ...kgo.Opt) *kgo.Client {
+	client, err := kgo.NewClient(append(options, kgo.SeedBrokers(c.brokers...), kgo.RecordPartitioner(kgo.ManualPartitioner()),
+		kgo.MetadataMinAge(10*time.Millisecond), kgo.ProducerLinger(0))...)
+	require.NoError(c.t, err)
+	c.t.Cleanup(client.Close)
+	return client
+}
+
+// send writes records whose key is their value's first letter.
+func (c *cluster) send(client *kgo.Client, partition int32, values ...string) {
+	var records []*kgo.Record
+	for _, value := range values {
+		records = append(records, &kgo.Record{Topic: c.topic, Partition: partition, Key: []byte(value[:1]), Value: []byte(value)})
+	}
+	require.NoError(c.t, client.ProduceSync(c.t.Context(), records...).FirstErr())
+}
+
+func (c *cluster) add(partition int32, values ...string) { c.send(c.client, partition, values...) }
+
+func (c *cluster) deleteBefore(offset int64) {
+	var offsets kadm.Offsets
+	offsets.AddOffset(c.topic, 0, offset, -1)
+	deleted, err := c.admin.DeleteRecords(c.t.Context(), offsets)
+	require.NoError(c.t, err)
+	require.NoError(c.t, deleted.Error())
+}
+
+func (c *cluster) source() kafka.SourceConfig {
+	return kafka.SourceConfig{Brokers: c.brokers, Topics: []string{c.topic}, StopAtEnd: true}
+}
+
+func (c *cluster) sink() kafka.SinkConfig {
+	return kafka.SinkConfig{Brokers: c.brokers, Topic: c.topic}
+}
+
+func values(ssc *dstream.Context, config kafka.SourceConfig) *dstream.DStream[string] {
+	return dstream.Map(kafka.Stream(ssc, config), func(r kafka.Record) string { return string(r.Value) })
+}
+
+func asValue(text string) (kafka.Record, error) { return kafka.Record{Value: []byte(text)}, nil }
+
+// run reads with the cluster's checkpoint, and gives each batch to fn.
+func (c *cluster) run(ctx context.Context, config kafka.SourceConfig, fn func([]string) error, options ...dstream.Option) error {
+	ssc := dstream.NewContext(10*time.Millisecond, append(options, dstream.WithCheckpointDir(c.dir))...)
+	values(ssc, config).ForeachRDD(func(_ context.Context, rdd dstream.RDD[string], _ dstream.Batch) error {
+		return dstream.Permanent(fn(rdd.Collect()))
+	})
+	return ssc.Run(ctx)
+}
+
+func (c *cluster) read(config kafka.SourceConfig, options ...dstream.Option) (all []string, err error) {
+	err = c.run(c.t.Context(), config, func(batch []string) error {
+		all = append(all, batch...)
+		return nil
+	}, options...)
+	return all, err
+}
+
+func (c *cluster) mustRead(config kafka.SourceConfig, options ...dstream.Option) []string {
+	all, err := c.read(config, options...)
+	require.NoError(c.t, err)
+	return all
+}
+
+// crash leaves the first batch in doubt.
+func (c *cluster) crash() {
+	require.ErrorIs(c.t, c.run(c.t.Context(), c.source(), func([]string) error { return os.ErrClosed }), os.ErrClosed)
+}
+
+// committed reads partition 0 with an ordinary read-committed consumer, up to a
+// record that it adds itself.
+func (c *cluster) committed() (all []string) {
+	end := "end-" + rand.Text()
+	c.add(0, end)
+	consumer := c.newClient(kgo.ConsumeTopics(c.topic), kgo.FetchIsolationLevel(kgo.ReadCommitted()))
+	ctx, cancel := context.WithTimeout(c.t.Context(), 30*time.Second)
+	defer cancel()
+	for {
+		fetches := consumer.PollFetches(ctx)
+		require.NoError(c.t, fetches.Err())
+		for r := range fetches.RecordsAll() {
+			if value := string(r.Value); value == end {
+				return all
+			} else if !strings.HasPrefix(value, "end-") {
+				all = append(all, value)
+			}
+		}
+	}
+}
+
+func numbered(prefix string, n int) (all []string) {
+	for i := range n {
+		all = append(all, fmt.Sprint(prefix, i))
+	}
+	return all
+}
+
+// logbook keeps what is logged, and calls onWarning if that is set.
+type logbook struct {
+	mu        sync.Mutex
+	text      strings.Builder
+	onWarning func()
+}
+
+func (l *logbook) Write(line []byte) (int, error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.onWarning != nil && strings.Contains(string(line), "level=WARN") {
+		l.onWarning()
+	}
+	return l.text.Write(line)
+}
+
+func (l *logbook) option() dstream.Option {
+	return dstream.WithLogger(slog.New(slog.NewTextHandler(l, nil)))
+}

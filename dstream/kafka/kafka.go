@@ -1,0 +1,152 @@
+// Package kafka reads and writes Kafka topics exactly once, with franz-go.
+//
+// The source keeps its offsets in the job's journal, and the sink keeps its
+// position in the broker, inside the transaction that holds the output. Both
+// wait out an outage, and log that they do. See docs/kafka.md.
+package kafka
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"log/slog"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/trackstate/trackstate/dstream"
+	"github.com/trackstate/trackstate/internal/broker"
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
+)
+
+// Errors of a job that uses Kafka, to be found with errors.Is.
+var (
+	// ErrUnavailable is for an outage that outlasted RetryFor, or the job.
+	ErrUnavailable = broker.ErrUnavailable
+	// ErrDataLoss is for offsets that the job needs and the broker no longer has.
+	ErrDataLoss = broker.ErrDataLoss
+	// ErrUnsure is for a batch in doubt when the broker has lost the sink's position.
+	ErrUnsure = broker.ErrUnsure
+)
+
+// Record is a Kafka record. A sink ignores Topic, Partition and Offset.
+//
+// Spark equivalent: ConsumerRecord.
+type Record struct {
+	Topic     string
+	Partition int32
+	Offset    int64
+	// Value is nil in a tombstone. Key and Value share memory with neighbouring
+	// records: clone what you keep in a state.
+	Key, Value []byte
+	Headers    []Header
+	// Time is the record's timestamp. A sink takes the zero time for now.
+	Time time.Time
+}
+
+// Header is one of a record's headers.
+type Header = kgo.RecordHeader
+
+var topicName = regexp.MustCompile(`^[a-zA-Z0-9._-]{1,249}$`)
+
+func checkSettings(brokers, topics []string, retryFor time.Duration) error {
+	var mistake string
+	misnamed := slices.IndexFunc(topics, func(t string) bool { return !topicName.MatchString(t) })
+	switch {
+	case len(brokers) == 0 || slices.Contains(brokers, ""):
+		mistake = "Brokers is empty, or has an empty address; want HOST:PORT"
+	case slices.ContainsFunc(brokers, func(b string) bool { return strings.ContainsAny(b, "@/,") }):
+		mistake = "an address in Brokers is a URL or a list; want one HOST:PORT each, with credentials in Options"
+	case len(topics) == 0:
+		mistake = "Topics is empty; name at least one"
+	case misnamed >= 0:
+		mistake = fmt.Sprintf(`the topic is %q; want 1 to 249 letters, digits and any of "._-"`, topics[misnamed])
+	case retryFor < 0:
+		mistake = fmt.Sprintf("RetryFor is %v; want 0 or more", retryFor)
+	default:
+		return nil
+	}
+	return fmt.Errorf("%w: kafka: %s", dstream.ErrInvalid, mistake)
+}
+
+func newRetrier(stopping context.Context, brokers []string, patience time.Duration, logger *slog.Logger) *broker.Retrier {
+	return &broker.Retrier{
+		Service: "Kafka at " + strings.Join(brokers, ","), Patience: patience,
+		Stopping: stopping, Logger: logger, IsFinal: isFinal,
+	}
+}
+
+// newClient puts the user's options between our defaults and what we rely on.
+// The client repeats no request: the retrier does, and reports it.
+func newClient(brokers []string, user []kgo.Opt, fixed ...kgo.Opt) (*kgo.Client, error) {
+	defaults := []kgo.Opt{
+		kgo.SeedBrokers(brokers...), kgo.ClientID("trackstate"), kgo.DisableClientMetrics(),
+		kgo.MetadataMinAge(250 * time.Millisecond), kgo.TransactionTimeout(time.Minute),
+	}
+	client, err := kgo.NewClient(slices.Concat(defaults, user, fixed, []kgo.Opt{kgo.RequestRetries(0)})...)
+	if err != nil {
+		return nil, broker.Finalf("%w: kafka: Options: %w", dstream.ErrInvalid, err)
+	}
+	return client, nil
+}
+
+// finalErrors need a person. Other errors that Kafka calls fatal, such as a
+// fenced producer, are mended by a new client.
+var finalErrors = []error{
+	kerr.SaslAuthenticationFailed, kerr.UnsupportedSaslMechanism, kerr.IllegalSaslState,
+	kerr.TopicAuthorizationFailed, kerr.GroupAuthorizationFailed, kerr.ClusterAuthorizationFailed,
+	kerr.TransactionalIDAuthorizationFailed, kerr.InvalidTopicException, kerr.InvalidGroupID,
+	kerr.MessageTooLarge, kerr.RecordListTooLarge, kerr.InvalidRecord, kerr.InvalidTimestamp,
+	kerr.InvalidTransactionTimeout, kerr.UnsupportedVersion, kerr.PolicyViolation,
+}
+
+func isFinal(err error) bool {
+	return errors.As(err, new(*tls.CertificateVerificationError)) ||
+		slices.ContainsFunc(finalErrors, func(final error) bool { return errors.Is(err, final) })
+}
+
+// describe asks for the topics' partitions and leaders, past the client's cache.
+func describe(ctx context.Context, client *kgo.Client, topics []string, create bool) ([]kmsg.MetadataResponseTopic, error) {
+	req := kmsg.NewPtrMetadataRequest()
+	req.AllowAutoTopicCreation = create
+	for _, topic := range topics {
+		req.Topics = append(req.Topics, kmsg.MetadataRequestTopic{Topic: &topic})
+	}
+	resp, err := req.RequestWith(ctx, client)
+	if err != nil {
+		return nil, err
+	}
+	described := make([]kmsg.MetadataResponseTopic, len(topics))
+	for i, topic := range topics {
+		at := slices.IndexFunc(resp.Topics, func(t kmsg.MetadataResponseTopic) bool { return t.Topic != nil && *t.Topic == topic })
+		if at < 0 {
+			return nil, fmt.Errorf("topic %s: %w", topic, kerr.UnknownTopicOrPartition)
+		}
+		if err := kerr.ErrorForCode(resp.Topics[at].ErrorCode); err != nil {
+			return nil, fmt.Errorf("topic %s: %w", topic, err)
+		}
+		described[i] = resp.Topics[at]
+	}
+	return described, nil
+}
+
+// unknownTopicTries gives news of a new topic a second or so to reach every broker.
+const unknownTopicTries = 6
+
+// requiringTopics makes a topic that stays unknown a mistake, and not an outage.
+func requiringTopics(attempt func() error) func() error {
+	tries := 0
+	return func() error {
+		err := attempt()
+		if errors.Is(err, kerr.UnknownTopicOrPartition) {
+			if tries++; tries == unknownTopicTries {
+				return broker.Finalf("%w Create the topic, or check its name", err)
+			}
+		}
+		return err
+	}
+}

@@ -1,0 +1,100 @@
+// Package broker has what the Kafka and NATS connectors share: waiting out an
+// outage, and ranges that can be read again and checked. It links no client.
+package broker
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"time"
+)
+
+// Errors that each connector exports under its own name.
+var (
+	ErrUnavailable = errors.New("service unavailable")
+	ErrDataLoss    = errors.New("records were removed before they could be read")
+	ErrUnsure      = errors.New("cannot tell whether the output was written")
+)
+
+const (
+	defaultPatience = 2 * time.Minute
+	firstWait       = 50 * time.Millisecond
+	longestWait     = 5 * time.Second
+)
+
+// Retrier tries an operation again while its service is down. It goes by the
+// wall clock, since no result depends on it.
+type Retrier struct {
+	// Service names the service in messages, and holds no credentials.
+	Service string
+	// Patience is how long one outage may last; 0 is two minutes.
+	Patience time.Duration
+	// Stopping is cancelled when the job is asked to stop. A failed attempt is
+	// then the last, but one that is going well is left to finish.
+	Stopping context.Context
+	Logger   *slog.Logger
+	// IsFinal picks out the client's errors that waiting cannot mend.
+	IsFinal func(error) bool
+}
+
+type final struct{ error }
+
+func (f final) Unwrap() error { return f.error }
+
+// Finalf returns an error that [Retrier.Do] does not try again after.
+func Finalf(format string, args ...any) error { return final{fmt.Errorf(format, args...)} }
+
+// Timeout returns how long an attempt should wait for any one answer.
+func (r *Retrier) Timeout() time.Duration {
+	return min(10*time.Second, max(2*time.Second, cmp.Or(r.Patience, defaultPatience)))
+}
+
+// Do calls attempt until it succeeds, and logs each failure. what completes
+// "could not".
+func (r *Retrier) Do(ctx context.Context, what string, attempt func() error) error {
+	var since time.Time
+	for wait := firstWait; ; wait = min(2*wait, longestWait) {
+		err := attempt()
+		switch {
+		case err == nil:
+			if !since.IsZero() {
+				r.Logger.Info("service is back", "service", r.Service, "after", time.Since(since).Round(time.Millisecond))
+			}
+			return nil
+		case errors.As(err, new(final)) || r.IsFinal(err):
+			return fmt.Errorf("%s: could not %s: %w", r.Service, what, err)
+		case since.IsZero():
+			since = time.Now()
+		}
+		left := cmp.Or(r.Patience, defaultPatience) - time.Since(since)
+		if ctx.Err() == nil && r.Stopping.Err() == nil {
+			if left <= 0 {
+				return fmt.Errorf("%s: %w: could not %s for %v: %w; check the address, or wait longer with RetryFor",
+					r.Service, ErrUnavailable, what, time.Since(since).Round(time.Millisecond), err)
+			}
+			r.Logger.Warn("could not "+what+"; trying again", "service", r.Service, "in", wait, "error", err)
+		}
+		select {
+		case <-time.After(min(wait, max(left, time.Millisecond))):
+			continue
+		case <-ctx.Done():
+		case <-r.Stopping.Done():
+		}
+		return fmt.Errorf("%s: %w: could not %s before the job stopped (%w), which is left for the next run: %w",
+			r.Service, ErrUnavailable, what, cmp.Or(ctx.Err(), r.Stopping.Err()), err)
+	}
+}
+
+// Watch returns a context that is cancelled once alive has not been called for
+// the retrier's timeout, or stop is.
+func (r *Retrier) Watch(ctx context.Context) (watched context.Context, alive, stop func()) {
+	timeout := r.Timeout()
+	watched, cancel := context.WithCancelCause(ctx)
+	timer := time.AfterFunc(timeout, func() { cancel(fmt.Errorf("no answer for %v", timeout)) })
+	return watched, func() { timer.Reset(timeout) }, func() {
+		timer.Stop()
+		cancel(nil)
+	}
+}
