@@ -85,6 +85,8 @@ func (in *input) lines(j *job, ssc *dstream.Context) (*dstream.DStream[string], 
 		return dstream.TextFileStream(ssc, in.location, in.fileOptions()...), nil
 	case s == "tcp":
 		return dstream.SocketTextStream(ssc, strings.TrimPrefix(in.location, "tcp://")), nil
+	case s == "kafka" || s == "nats":
+		return brokerMessages(ssc, in.location, in.follow)
 	default:
 		return nil, usagef("--input: unknown scheme %q; want tcp, kafka or nats", s)
 	}

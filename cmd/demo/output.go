@@ -50,6 +50,12 @@ func writeResults[T any](j *job, o *output, results *dstream.DStream[T], encode 
 		}).Name("stdout")
 	case s == "":
 		results.SaveTo(dstream.LinesDir(o.location, ".jsonl", encode)).Name("output")
+	case s == "kafka" || s == "nats":
+		sink, err := brokerSink(o.location, encode)
+		if err != nil {
+			return err
+		}
+		results.SaveTo(sink).Name("output")
 	default:
 		return usagef("--output: unknown scheme %q; want a directory, kafka or nats", s)
 	}
