@@ -41,12 +41,11 @@ type Context struct {
 	mistakes []error
 	observed bool // some output or state reader makes the job worth running
 
-	mu       sync.Mutex
-	started  bool
-	stopped  bool
-	readable bool // a state reader has been made
-	job      *scheduler.Job
-	err      error // why Start made no job
+	mu      sync.Mutex
+	started bool
+	stopped bool
+	job     *scheduler.Job
+	err     error // why Start made no job
 }
 
 // NewContext returns a context that starts a batch every interval, which is a

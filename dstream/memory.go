@@ -42,8 +42,8 @@ func WithMemoryLimit(bytes int64) Option {
 // is, but one that has been on disk has lost its fields tagged msgpack:"-", as
 // after a restart.
 //
-// The disk space is given back when the run ends. If the pipeline has a
-// [StateReader], it is kept until the context is garbage or the process exits.
+// A [StateReader] can still read what has spilled after the run. The disk space
+// is given back once the context is garbage, or the process has ended.
 func WithSpill(to staterdd.Spill) Option {
 	return func(c *config) {
 		c.require(to != nil, "the spill directory is nil")
@@ -96,15 +96,15 @@ func (ssc *Context) limitMemory(cfg *scheduler.Config) {
 	}
 }
 
-// releaseMemory closes the budget of a run that has ended, once nothing can
-// read what it has spilled. Each reader refers to the context.
+// releaseMemory deals with the budget of a run that has ended. What has spilled
+// stays for as long as a reader, which refers to the context, could ask for it.
 func (ssc *Context) releaseMemory() error {
-	ssc.mu.Lock()
-	defer ssc.mu.Unlock()
 	budget := ssc.graph.Budget
-	if ssc.readable && budget.Spilled() && budget.Err() == nil {
-		runtime.AddCleanup(ssc, func(b *staterdd.Budget) { _ = b.Close() }, budget)
+	if !budget.Spilled() || budget.Err() != nil {
+		budget.Close()
 		return nil
 	}
-	return budget.Close()
+	budget.Suspend()
+	runtime.AddCleanup(ssc, (*staterdd.Budget).Close, budget)
+	return nil
 }

@@ -25,7 +25,7 @@ func (t *table[K, S]) reader() StateReader[K, S] {
 	ssc := t.owner.ssc
 	ssc.mu.Lock()
 	defer ssc.mu.Unlock()
-	ssc.observed, ssc.readable = true, true
+	ssc.observed = true
 	return StateReader[K, S]{t}
 }
 

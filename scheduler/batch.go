@@ -3,6 +3,7 @@ package scheduler
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"time"
 )
 
@@ -29,9 +30,10 @@ func (j *Job) runNew(plan *Plan, start batchStart) error {
 	info := BatchInfo{Batch: j.batchOf(plan, false), Delay: start.delay, Processing: time.Since(start.began)}
 	for _, in := range j.inputs {
 		info.Sources = append(info.Sources, SourceInfo{in.Name, in.last.Backlog, in.last.Done, in.last.Total})
-		if start.live {
-			in.rate.observe(in.last.Backlog, j.cfg.Clock.Now().Sub(clockBefore))
-		}
+	}
+	if start.live {
+		backlog := slices.ContainsFunc(j.inputs, func(in *input) bool { return in.last.Backlog })
+		j.rate.observe(run.records(), backlog, j.cfg.Clock.Now().Sub(clockBefore))
 	}
 	info.Operators = j.operatorInfos()
 	if j.isCheckpointDue(plan) {

@@ -27,7 +27,6 @@ type Acknowledging interface {
 // input is a source as the batch loop follows it.
 type input struct {
 	*Source
-	rate    rateControl
 	last    Range // without its splits
 	planned bool
 	piledUp int64 // the Total of the run's first range
@@ -58,7 +57,7 @@ func (j *Job) openInputs(last *Plan) error {
 			return fmt.Errorf("source %q: %w", s.Name, err)
 		}
 		j.closers = append(j.closers, s.Input.Close)
-		j.inputs = append(j.inputs, &input{Source: s, rate: newRateControl(j.cfg.Limit, j.cfg.Interval)})
+		j.inputs = append(j.inputs, &input{Source: s})
 	}
 	return nil
 }
@@ -85,7 +84,7 @@ func (j *Job) planInputs(ctx context.Context, inputs []*input) (map[string]Range
 			continue
 		}
 		j.doing(PhaseSource, in.Name, nil)
-		r, err := in.Input.Plan(ctx, in.rate.limit(live))
+		r, err := in.Input.Plan(ctx, j.rate.limit(live))
 		if ctx.Err() != nil && errors.Is(err, ctx.Err()) {
 			continue
 		}

@@ -65,6 +65,7 @@ type Job struct {
 	partitions map[string]int // of each operator's state as it is loaded
 	inputs     []*input
 	ticker     ticker
+	rate       rateControl
 	closers    []func() error
 }
 
@@ -74,6 +75,7 @@ func Start(ctx context.Context, cfg Config, graph *Graph) *Job {
 	j := &Job{
 		cfg: cfg, graph: graph, interval: cfg.Interval.Milliseconds(),
 		recovered: make(chan struct{}), done: make(chan struct{}), partitions: map[string]int{},
+		rate: newRateControl(cfg.Limit, cfg.Interval),
 	}
 	j.stopping, j.stop = context.WithCancel(ctx)
 	j.work, j.abort = context.WithCancelCause(context.WithValue(context.WithoutCancel(ctx), insideKey{}, j))

@@ -101,12 +101,18 @@ func (b *Budget) Err() error {
 	return nil
 }
 
-// Close discards what has spilled.
-func (b *Budget) Close() error {
-	if b.store == nil {
-		return nil
+// Suspend is [Store.Suspend], for when the maps will only be read.
+func (b *Budget) Suspend() {
+	if b.store != nil {
+		b.store.Suspend()
 	}
-	return b.store.Close()
+}
+
+// Close discards what has spilled.
+func (b *Budget) Close() {
+	if b.store != nil {
+		b.store.Close()
+	}
 }
 
 func (b *Budget) open(owner string) *account {

@@ -18,8 +18,11 @@ type Store interface {
 	Rows(from, to []byte) (Cursor, error)
 	// Size returns the bytes of disk in use.
 	Size() int64
-	// Close discards the rows. No cursor may be open.
-	Close() error
+	// Suspend gives up memory and goroutines until the store is next used.
+	Suspend()
+	// Close discards the rows. Like Suspend, it takes effect once no call is in
+	// progress and no cursor is open.
+	Close()
 }
 
 // Batch collects changes to a [Store]. It copies its arguments.

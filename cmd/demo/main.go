@@ -49,6 +49,7 @@ func features() []feature {
 		new(batching),
 		new(checkpointing),
 		new(dashboard),
+		new(memory),
 		new(reporting),
 	}
 }

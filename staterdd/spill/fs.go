@@ -65,6 +65,15 @@ func (fs *scratchFS) Open(name string, options ...vfs.OpenOption) (vfs.File, err
 	return entry, err
 }
 
+func (fs *scratchFS) Stat(name string) (vfs.FileInfo, error) {
+	f, err := fs.Open(name)
+	if err != nil {
+		return nil, err
+	}
+	defer f.Close()
+	return f.Stat()
+}
+
 func (fs *scratchFS) Remove(name string) error {
 	fs.mu.Lock()
 	t := fs.tables[name]

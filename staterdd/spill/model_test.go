@@ -34,7 +34,7 @@ func newTable(t testing.TB, budget *staterdd.Budget) *testTable {
 func newBudget(t testing.TB, limit int64, to staterdd.Spill) *staterdd.Budget {
 	budget, err := staterdd.NewBudget(limit, to)
 	require.NoError(t, err)
-	t.Cleanup(func() { require.NoError(t, budget.Close()) })
+	t.Cleanup(budget.Close)
 	return budget
 }
 

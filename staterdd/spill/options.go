@@ -16,7 +16,7 @@ func (s *store) options() *pebble.Options {
 	memTable := min(memory/4, 64<<20)
 	o := &pebble.Options{
 		FS: s.fs, Logger: logger{s}, FormatMajorVersion: pebble.FormatNewest,
-		DisableWAL: true, MaxManifestFileSize: 256 << 10,
+		DisableWAL: true, DisableConsistencyCheck: true, MaxManifestFileSize: 256 << 10,
 		CacheSize: memory, MemTableSize: uint64(memTable), // memtables count against the cache
 		LBaseMaxBytes: 64 << 20,
 		// Writers wait in awaitCompactions instead, where a failure can wake them.

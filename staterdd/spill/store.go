@@ -1,7 +1,6 @@
 package spill
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"sync"
@@ -9,7 +8,6 @@ import (
 
 	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/vfs"
-	"github.com/trackstate/trackstate/staterdd"
 )
 
 // maxOverlap is the most runs that may wait for compaction. Each one slows reads.
@@ -22,8 +20,11 @@ type store struct {
 	path   string
 	memory int64
 	fs     *scratchFS
-	open   func() (*pebble.DB, error)
-	opened atomic.Bool
+
+	use        sync.Mutex // guards the next three; Pebble's callbacks never take it
+	db         *pebble.DB
+	users      int
+	suspending bool
 
 	failure   atomic.Pointer[error]
 	unflushed atomic.Int64
@@ -39,11 +40,6 @@ func newStore(path string, memory int64, create func() (scratchFile, error)) *st
 	s := &store{path: path, memory: memory}
 	s.changed.L = &s.mu
 	s.fs = &scratchFS{FS: vfs.NewMem(), create: create, fail: s.fail, tables: map[string]*table{}}
-	s.open = sync.OnceValues(func() (*pebble.DB, error) {
-		db, err := pebble.Open("", s.options())
-		s.opened.Store(err == nil)
-		return db, err
-	})
 	return s
 }
 
@@ -64,12 +60,46 @@ func (s *store) check(err error) error {
 	return nil
 }
 
-func (s *store) db() (*pebble.DB, error) {
-	if err := s.check(nil); err != nil {
-		return nil, err
+// acquire returns the database, which stays open until release.
+func (s *store) acquire() (*pebble.DB, error) {
+	s.use.Lock()
+	defer s.use.Unlock()
+	err := s.check(nil)
+	if err == nil && s.db == nil {
+		s.db, err = pebble.Open("", s.options())
 	}
-	db, err := s.open()
-	return db, s.check(err)
+	if err != nil {
+		return nil, s.check(err)
+	}
+	s.users++
+	return s.db, nil
+}
+
+func (s *store) release() { s.update(func() { s.users-- }) }
+func (s *store) Suspend() { s.update(func() { s.suspending = true }) }
+
+func (s *store) Close() {
+	s.failure.CompareAndSwap(nil, &errClosed)
+	s.Suspend()
+}
+
+// update makes a change, and shuts the database if that is wanted and possible.
+func (s *store) update(change func()) {
+	s.use.Lock()
+	defer s.use.Unlock()
+	if change(); !s.suspending || s.users > 0 {
+		return
+	}
+	if s.db != nil {
+		// A failure here is for whoever reads next.
+		if s.check(nil) == nil {
+			_ = s.check(s.db.Flush())
+		}
+		_ = s.check(s.db.Close())
+	}
+	if s.db, s.suspending = nil, false; s.check(nil) != nil {
+		s.fs.close()
+	}
 }
 
 func (s *store) reshaped() {
@@ -99,87 +129,3 @@ func (s *store) awaitCompactions(db *pebble.DB) {
 }
 
 func (s *store) Size() int64 { return s.fs.size.Load() + s.unflushed.Load() }
-
-func (s *store) Close() error {
-	s.failure.CompareAndSwap(nil, &errClosed)
-	defer s.fs.close()
-	if !s.opened.Swap(false) {
-		return nil
-	}
-	db, _ := s.open()
-	return db.Close()
-}
-
-// batch needs no database until it is committed.
-type batch struct {
-	store   *store
-	changes *pebble.Batch
-}
-
-func (s *store) NewBatch() staterdd.Batch { return &batch{s, batchPool.Get().(*pebble.Batch)} }
-
-var batchPool = sync.Pool{New: func() any { return new(pebble.Batch) }}
-
-// Only a batch that has an index can fail to take a change.
-func (b *batch) Set(key, value []byte)       { _ = b.changes.Set(key, value, nil) }
-func (b *batch) Delete(key []byte)           { _ = b.changes.Delete(key, nil) }
-func (b *batch) DeleteRange(from, to []byte) { _ = b.changes.DeleteRange(from, to, nil) }
-func (b *batch) Len() int                    { return b.changes.Len() }
-
-func (b *batch) Commit() error {
-	db, err := b.store.db()
-	if err != nil {
-		return err
-	}
-	b.store.awaitCompactions(db)
-	b.store.unflushed.Add(int64(b.changes.Len()))
-	if err := b.store.check(db.Apply(b.changes, pebble.NoSync)); err != nil {
-		return err
-	}
-	b.changes.Reset()
-	batchPool.Put(b.changes)
-	return nil
-}
-
-type cursor struct {
-	store   *store
-	rows    *pebble.Iterator
-	started bool
-}
-
-func (s *store) Rows(from, to []byte) (staterdd.Cursor, error) {
-	db, err := s.db()
-	if err != nil {
-		return nil, err
-	}
-	rows, err := db.NewIter(&pebble.IterOptions{LowerBound: from, UpperBound: to, UseL6Filters: true})
-	if err != nil {
-		return nil, s.check(err)
-	}
-	return &cursor{store: s, rows: rows}, nil
-}
-
-func (c *cursor) Next() (key, value []byte, err error) {
-	var found bool
-	if c.started {
-		found = c.rows.Next()
-	} else {
-		found, c.started = c.rows.First(), true
-	}
-	if !found {
-		return nil, nil, c.store.check(c.rows.Error())
-	}
-	value, err = c.rows.ValueAndErr()
-	return c.rows.Key(), value, c.store.check(err)
-}
-
-func (c *cursor) Find(key []byte) ([]byte, error) {
-	if !c.rows.SeekPrefixGE(key) || !bytes.Equal(c.rows.Key(), key) {
-		return nil, c.store.check(c.rows.Error())
-	}
-	value, err := c.rows.ValueAndErr()
-	return value, c.store.check(err)
-}
-
-// Close has no error to add to those of Next and Find.
-func (c *cursor) Close() { _ = c.rows.Close() }

@@ -1,0 +1,180 @@
+package tests
+
+import (
+	"bufio"
+	"bytes"
+	"cmp"
+	"context"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"github.com/trackstate/trackstate/dstream"
+	"github.com/trackstate/trackstate/statespec"
+)
+
+func numberFromEnv(t *testing.T, name, otherwise string) int {
+	n, err := strconv.Atoi(cmp.Or(os.Getenv(name), otherwise))
+	require.NoError(t, err, name)
+	return n
+}
+
+// residentBytes returns a field of a process's status, or 0 if it has ended.
+func residentBytes(pid int, field string) int64 {
+	status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
+	_, rest, _ := strings.Cut(string(status), field+":")
+	var kib int64
+	_, _ = fmt.Sscan(rest, &kib)
+	return kib << 10
+}
+
+// The words are the numbers below some n, multiplied so that their order looks
+// random. Every hundredth comes again at the end.
+const wordScatter, wordUnscatter, wordRepeat = 2654435761, 244002641, 100
+
+func writeDistinctWords(t *testing.T, path string, n int) {
+	f, err := os.Create(path)
+	require.NoError(t, err)
+	out := bufio.NewWriter(f)
+	for _, step := range []int{1, wordRepeat} {
+		for i := 0; i < n; i += step {
+			word := strconv.AppendUint(out.AvailableBuffer(), uint64(uint32(i)*wordScatter), 36)
+			_, _ = out.Write(append(word, " \n"[i/step%10/9])) // Flush reports a failure
+		}
+	}
+	require.NoError(t, out.Flush())
+	require.NoError(t, f.Close())
+}
+
+// checkDistinctCounts reads what --final printed for writeDistinctWords.
+func checkDistinctCounts(t *testing.T, final io.Reader, n int) {
+	lines, last := 0, ""
+	for scanner := bufio.NewScanner(final); scanner.Scan(); lines++ {
+		word, count, _ := strings.Cut(strings.TrimPrefix(scanner.Text(), `{"key":"`), `","count":`)
+		scattered, err := strconv.ParseUint(word, 36, 32)
+		i, want := int(uint32(scattered)*wordUnscatter), "1}"
+		if i%wordRepeat == 0 {
+			want = "2}"
+		}
+		if err != nil || i >= n || word <= last || count != want {
+			t.Fatalf("after %q came %s", last, scanner.Text())
+		}
+		last = word
+	}
+	require.Equal(t, n, lines)
+}
+
+// watchResident runs a command, kills it once kill says so, and returns its
+// peak resident size. The kernel's own figure would include this process's.
+func watchResident(t *testing.T, cmd *exec.Cmd, kill func() bool) (peak int64, err error) {
+	require.NoError(t, cmd.Start())
+	done := make(chan error)
+	go func() { done <- cmd.Wait() }()
+	for poll := time.Tick(10 * time.Millisecond); ; {
+		select {
+		case err := <-done:
+			return peak, err
+		case <-poll:
+			if peak = max(peak, residentBytes(cmd.Process.Pid, "VmHWM")); kill() {
+				_ = cmd.Process.Kill() // it may have just ended
+			}
+		}
+	}
+}
+
+func bytesUnder(dir string) (size int64) {
+	_ = filepath.WalkDir(dir, func(_ string, entry fs.DirEntry, err error) error {
+		if err != nil {
+			return nil // files come and go
+		}
+		if info, err := entry.Info(); err == nil {
+			size += info.Size()
+		}
+		return nil
+	})
+	return size
+}
+
+// TestDemoKeepsWithinItsMemoryLimit counts MEMORY_WORDS distinct words under a
+// limit of MEMORY_LIMIT_MIB, through a kill and a restart.
+func TestDemoKeepsWithinItsMemoryLimit(t *testing.T) {
+	words, limit := numberFromEnv(t, "MEMORY_WORDS", "2500000"), numberFromEnv(t, "MEMORY_LIMIT_MIB", "32")
+	dir := t.TempDir()
+	in := func(name string) string { return filepath.Join(dir, name) }
+	built, err := exec.Command("go", "build", "-o", in("demo"), "../cmd/demo").CombinedOutput()
+	require.NoError(t, err, "%s", built)
+	writeDistinctWords(t, in("words"), words)
+	final, err := os.Create(in("final"))
+	require.NoError(t, err)
+	defer final.Close()
+
+	for _, killed := range []bool{true, false} {
+		cmd := exec.Command(in("demo"), "wordcount", "--input", in("words"), "--final",
+			"--memory-limit", fmt.Sprint(limit, "MiB"), "--spill-dir", in("spill"), "--checkpoint-dir", in("checkpoint"))
+		var stderr bytes.Buffer
+		if cmd.Stderr = &stderr; !killed {
+			cmd.Stdout = final
+		}
+		peak, err := watchResident(t, cmd, func() bool { return killed && bytesUnder(in("checkpoint")) > int64(4*words) })
+		require.Equal(t, killed, err != nil, "%v: %s", err, &stderr)
+		require.Equal(t, !killed, cmd.ProcessState.Exited(), "%s", &stderr)
+		t.Logf("killed: %v; peak resident size %d MiB; CPU time %v", killed, peak>>20, cmd.ProcessState.UserTime()+cmd.ProcessState.SystemTime())
+		assert.Positive(t, peak)
+		assert.Less(t, peak, int64(2*limit+64)<<20)
+	}
+	_, err = final.Seek(0, io.SeekStart)
+	require.NoError(t, err)
+	checkDistinctCounts(t, final, words)
+	left, err := os.ReadDir(in("spill"))
+	require.NoError(t, err)
+	assert.Empty(t, left)
+}
+
+// TestSoakOfEverNewKeys runs for SOAK_MINUTES, in batches of 10,000 new keys
+// that time out after 50 batches. Memory and disk must not grow meanwhile.
+func TestSoakOfEverNewKeys(t *testing.T) {
+	span := time.Duration(numberFromEnv(t, "SOAK_MINUTES", "0")) * time.Minute
+	if span == 0 {
+		t.Skip("set SOAK_MINUTES to run it")
+	}
+	const perBatch, warmUp = 10_000, 200
+	checkpoints, samples := t.TempDir(), map[string][]int64{}
+	ctx, cancel := context.WithTimeout(t.Context(), span)
+	defer cancel()
+	ssc := dstream.NewContext(time.Second, append(spillingAt(8<<20, t.TempDir()),
+		dstream.WithCheckpointDir(checkpoints), dstream.WithMaxBatchRecords(perBatch),
+		dstream.WithListener(dstream.Listener{OnBatch: func(info dstream.BatchInfo) {
+			if figures := stateFigures(info); info.Number > warmUp && info.Number%7 == 0 {
+				for name, bytes := range map[string]int64{
+					"state in memory": figures.Bytes, "resident size": residentBytes(os.Getpid(), "VmRSS"),
+					"spill files": figures.SpilledBytes, "checkpoint": bytesUnder(checkpoints),
+				} {
+					samples[name] = append(samples[name], bytes)
+				}
+			}
+		}}))...)
+	source := &pressedSource{bounded: true}
+	pairs := dstream.MapToPair(dstream.FromSource[int](ssc, source), func(i int) (string, bool) {
+		return strconv.FormatUint(uint64(uint32(len(source.limits)*perBatch+i)*wordScatter), 36), false
+	})
+	dstream.MapWithState(pairs, statespec.Function(countOrRemove).Timeout(50*time.Second)).State()
+	require.NoError(t, ssc.Run(ctx))
+
+	t.Logf("%d keys", len(source.limits)*perBatch)
+	require.NotEmpty(t, samples, "the run ended during its warm-up")
+	for name, bytes := range samples {
+		early, late := slices.Max(bytes[:len(bytes)/2+1]), slices.Max(bytes[len(bytes)/2:])
+		t.Logf("%-16s peak %5.1f MiB in the first half, %5.1f MiB in the second", name, float64(early)/(1<<20), float64(late)/(1<<20))
+		assert.Less(t, late, early+early/4, name)
+	}
+}
