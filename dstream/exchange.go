@@ -1,6 +1,7 @@
 package dstream
 
 import (
+	"github.com/trackstate/trackstate/internal/cluster"
 	"github.com/trackstate/trackstate/internal/keys"
 	"github.com/trackstate/trackstate/scheduler"
 	"github.com/trackstate/trackstate/staterdd"
@@ -10,7 +11,19 @@ import (
 // exchange holds records between two stages: a row for each task that wrote
 // them, and in it a cell for each partition that they are for. The cells are
 // reused, so a steady stream allocates nothing here.
-type exchange[T any] struct{ rows []row[T] }
+type exchange[T any] struct {
+	rows      []row[T]
+	collected bool // all rows are read together; see collect
+}
+
+// anyExchange is an exchange with its type erased.
+type anyExchange interface {
+	prepare(tasks, cells int)
+	isCollected() bool
+	wired() (cluster.Exchange, error)
+}
+
+func (x *exchange[T]) isCollected() bool { return x.collected }
 
 type row[T any] struct {
 	label, lane string // of the split that the records are from

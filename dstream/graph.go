@@ -32,14 +32,15 @@ type vertex struct {
 	checks          []func() error
 	register, share func()
 	readers         int
+	sharing         *stage // the one that share added, if any
 }
 
 // stage is a scheduler.Stage in the making.
 type stage struct {
 	tasks func(*scheduler.Plan) int
 	run   func(*task)
-	// reads has the streams that the tasks compute. A stage with none belongs to
-	// its vertex's operator, if there is one: task i may change partition i.
+	// reads has the streams that the tasks compute. The first stage with none
+	// belongs to its vertex's operator, if any: task i may change partition i.
 	reads   []*vertex
 	outputs []outlet
 }
@@ -47,7 +48,7 @@ type stage struct {
 // outlet is an exchange that a stage fills, with the number of cells that each
 // task fills in it. If cells is nil, that is one.
 type outlet struct {
-	exchange interface{ prepare(tasks, cells int) }
+	exchange anyExchange
 	cells    func(*scheduler.Plan) int
 }
 
@@ -149,7 +150,7 @@ func (ssc *Context) compile() error {
 		ssc.graph.Nodes = append(ssc.graph.Nodes, node)
 		v.compile()
 	}
-	return nil
+	return ssc.wire(live)
 }
 
 // liveVertices counts each vertex's readers, and returns those that run.

@@ -33,6 +33,9 @@ func (t *table[K, S]) reader() StateReader[K, S] {
 func (r StateReader[K, S]) Lookup(ctx context.Context, key K) (state S, ok bool, err error) {
 	err = r.read(ctx, false, func() error {
 		encoded, p, err := r.table.Router().Place(key)
+		if err == nil {
+			err = r.table.fetch(ctx, p)
+		}
 		if err != nil {
 			return err
 		}
@@ -50,6 +53,9 @@ func (r StateReader[K, S]) Lookup(ctx context.Context, key K) (state S, ok bool,
 func (r StateReader[K, S]) All(ctx context.Context) iter.Seq2[Pair[K, S], error] {
 	return func(yield func(Pair[K, S], error) bool) {
 		err := r.read(ctx, true, func() error {
+			if err := r.table.fetch(ctx, -1); err != nil {
+				return err
+			}
 			for key, entry := range r.table.Sorted() {
 				if err := ctx.Err(); err != nil {
 					return err

@@ -120,14 +120,15 @@ func (d *DStream[T]) share() {
 		return
 	}
 	held, compute := new(exchange[located[T]]), d.read
-	d.addStage(&stage{
+	d.sharing = &stage{
 		tasks: d.parts, outputs: []outlet{{held, nil}}, reads: []*vertex{d.vertex},
 		run: func(t *task) {
 			held.fill(t, func(cells [][]located[T]) {
 				compute(t, t.Index, func(record T) { cells[0] = append(cells[0], located[T]{record, t.Offset, t.EventTime}) })
 			})
 		},
-	})
+	}
+	d.addStage(d.sharing)
 	d.read = func(t *task, p int, emit func(T)) {
 		row := &held.rows[p]
 		t.Label, t.Lane = row.label, row.lane
@@ -140,12 +141,13 @@ func (d *DStream[T]) share() {
 }
 
 // collect returns a function that gives v each batch of in as an RDD, adding a
-// stage to v if the batch would otherwise not be held anywhere.
+// stage to v if the batch would otherwise not be held anywhere. On a cluster it
+// always does, as that stage is what sends the batch to where v runs.
 func collect[T any](v *vertex, in *DStream[T]) func() RDD[T] {
-	if in.rdd != nil {
+	if _, remote := v.ssc.cluster(); in.rdd != nil && !remote {
 		return in.rdd
 	}
-	held := new(exchange[T])
+	held := &exchange[T]{collected: true}
 	v.addStage(&stage{
 		tasks:   func(plan *scheduler.Plan) int { return in.parts(plan) },
 		outputs: []outlet{{held, nil}}, reads: []*vertex{in.vertex},

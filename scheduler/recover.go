@@ -1,6 +1,7 @@
 package scheduler
 
 import (
+	"context"
 	"crypto/rand"
 	"fmt"
 	"strings"
@@ -18,6 +19,15 @@ type recovery struct {
 	first, last *Plan
 	// inDoubt is set if the output of last may not have been committed.
 	inDoubt bool
+}
+
+// remote is an [Executor] whose workers read and write the store themselves.
+type remote interface {
+	// Join is called once the pipeline has been found to fit the checkpoint.
+	Join(ctx context.Context, store *checkpoint.Job) error
+	// Ready is called when operators have been restored and what that changed
+	// is durable.
+	Ready(ctx context.Context) error
 }
 
 // recover brings the job to where the last run left it. Whatever can be refused
@@ -69,6 +79,11 @@ func (r *recovery) resume(match *match) error {
 	if err := r.openOutputs(r.nextOutput(), r.inDoubt); err != nil {
 		return err
 	}
+	if executor, ok := r.cfg.Executor.(remote); ok {
+		if err := executor.Join(r.stopping, r.store); err != nil {
+			return err
+		}
+	}
 	if err := r.openInputs(r.last); err != nil {
 		return err
 	}
@@ -80,6 +95,9 @@ func (r *recovery) resume(match *match) error {
 		if err := r.checkpointNow(); err != nil {
 			return err
 		}
+	}
+	if err := r.ready(); err != nil {
+		return err
 	}
 	if err := r.replay(); err != nil {
 		return err
@@ -135,6 +153,13 @@ func (r *recovery) load(match *match) error {
 		if err := r.restore(op, partitionsIn(r.first, op, op.Partitions), match.tables[op]); err != nil {
 			return err
 		}
+	}
+	return nil
+}
+
+func (r *recovery) ready() error {
+	if executor, ok := r.cfg.Executor.(remote); ok {
+		return executor.Ready(r.work)
 	}
 	return nil
 }
@@ -247,6 +272,9 @@ func (r *recovery) repartition(plan *Plan) error {
 			}
 		}
 		if err := r.restore(op, want, tablesOf(op, r.store.Manifest().Tables)); err != nil {
+			return err
+		}
+		if err := r.ready(); err != nil {
 			return err
 		}
 	}

@@ -109,6 +109,12 @@ func (t *Task) where() string {
 	return fmt.Sprintf("%s %d", t.Label, t.Offset)
 }
 
+// RunTask is for an [Executor] of another package. It runs one task of a stage
+// that has been prepared.
+func RunTask(ctx context.Context, run *Run, stage *Stage, index int) (Report, error) {
+	return runTask(ctx, run, stage, index)
+}
+
 // runTask runs one task and turns its failure into an error that says where.
 func runTask(ctx context.Context, run *Run, stage *Stage, index int) (Report, error) {
 	task := &Task{Context: ctx, Plan: run.Plan, Index: index, EventTime: Never, policy: run.OnBadRecord}

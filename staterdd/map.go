@@ -29,6 +29,7 @@ type Entry[S any] struct {
 // may be on disk, and a method that cannot go on panics with a [Fault].
 type Map[S any] struct {
 	shards  [shardCount]shard[S]
+	carried [][]byte // the keys of markers that a delta has made clean
 	seed    seed
 	index   *expiryIndex // nil if entries never expire
 	stats   Stats

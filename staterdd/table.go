@@ -88,8 +88,13 @@ func (t *Table[K, S]) Serialize(p int, full bool, add func(checkpoint.Row)) erro
 	if add == nil {
 		return t.maps[p].Serialize(false, nil)
 	}
+	return t.maps[p].Serialize(full, t.rowWriter(add))
+}
+
+// rowWriter returns a function that gives add the row of an entry or a marker.
+func (t *Table[K, S]) rowWriter(add func(checkpoint.Row)) func([]byte, *Entry[S]) error {
 	var value []byte
-	return t.maps[p].Serialize(full, func(key []byte, e *Entry[S]) (err error) {
+	return func(key []byte, e *Entry[S]) (err error) {
 		row := checkpoint.Row{Key: key, Time: checkpoint.NoTime, Deleted: e == nil}
 		if t.Nested {
 			row.Key, row.Sub = SplitSubKey(key)
@@ -105,7 +110,7 @@ func (t *Table[K, S]) Serialize(p int, full bool, add func(checkpoint.Row)) erro
 		}
 		add(row)
 		return nil
-	})
+	}
 }
 
 // Split sorts stored rows by partition into parts, whose slices it reuses.

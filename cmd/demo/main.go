@@ -50,6 +50,7 @@ func features() []feature {
 		new(checkpointing),
 		new(dashboard),
 		new(memory),
+		new(clustering),
 		new(reporting),
 	}
 }
