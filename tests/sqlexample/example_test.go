@@ -1,5 +1,5 @@
-// Package sqlexample shows exactly-once writes to a SQL database. It is a package
-// of its own so that no other test has to link SQLite.
+// Package sqlexample shows exactly-once writes to a SQL database. It is a module
+// of its own so that trackstate does not depend on SQLite.
 package sqlexample
 
 import (
