@@ -56,11 +56,12 @@ type store struct {
 // Open returns the store at a URL of the form s3://BUCKET/PREFIX, after checking
 // that the bucket can be listed. The query may set region, endpoint (for a service
 // other than Amazon's) and path_style (true by default if there is an endpoint).
-// Credentials come from the AWS configuration, never from the URL.
+// Credentials come from the AWS configuration, never from the URL. The error for a
+// malformed URL matches fs.ErrInvalid.
 func Open(ctx context.Context, url string, options ...Option) (checkpoint.Store, error) {
 	where, err := parseURL(url)
 	if err != nil {
-		return nil, fmt.Errorf("s3: %w", err)
+		return nil, fmt.Errorf("s3: %w: %w", fs.ErrInvalid, err)
 	}
 	s := &store{location: where, retryLimit: 2 * time.Minute, timeout: time.Minute}
 	for _, option := range options {

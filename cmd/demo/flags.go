@@ -1,10 +1,13 @@
 package main
 
 import (
-	"strings"
+	"errors"
+	"log/slog"
+	"os"
 	"time"
 
 	"github.com/spf13/pflag"
+	"github.com/trackstate/trackstate/checkpoint/s3"
 	"github.com/trackstate/trackstate/dstream"
 )
 
@@ -47,12 +50,20 @@ func (c *checkpointing) register(fs *pflag.FlagSet) {
 func (c *checkpointing) apply(j *job) error {
 	j.options = append(j.options, dstream.WithCheckpointMultiplier(c.multiplier))
 	j.durable = j.flags.Changed("checkpoint-dir")
-	switch scheme, _, isURL := strings.Cut(c.dir, "://"); {
+	switch s := scheme(c.dir); {
 	case !j.durable:
-	case isURL:
-		return usagef("--checkpoint-dir: unknown scheme %q; want a directory or an s3:// URL", scheme)
-	default:
+	case s == "":
 		j.options = append(j.options, dstream.WithCheckpointDir(c.dir))
+	case s == "s3":
+		store, err := s3.Open(j.ctx, c.dir, s3.WithLogger(slog.New(slog.NewTextHandler(j.stderr, nil))))
+		if errors.Is(err, os.ErrInvalid) {
+			return usagef("--checkpoint-dir: %w", err)
+		} else if err != nil {
+			return err
+		}
+		j.options = append(j.options, dstream.WithCheckpointStore(store))
+	default:
+		return usagef("--checkpoint-dir: unknown scheme %q; want a directory or an s3:// URL", s)
 	}
 	return nil
 }

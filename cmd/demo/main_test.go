@@ -139,6 +139,8 @@ func TestBadCommandLines(t *testing.T) {
 		{"wordcount --input FILE.missing", exitFailed, "input.missing"},
 		{"wordcount --input FILE --initial-state FILE", exitFailed, "line 1"},
 		{"wordcount --input FILE --checkpoint-dir FILE", exitFailed, "checkpoint"},
+		{"wordcount --input FILE --checkpoint-dir gs://bucket", exitUsage, "an s3:// URL"},
+		{"wordcount --input FILE --checkpoint-dir s3://", exitUsage, "s3://BUCKET/PREFIX"},
 	} {
 		args := strings.Fields(c.args)
 		for i := range args {
