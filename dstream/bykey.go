@@ -83,7 +83,7 @@ func countedByValue[T comparable](in *DStream[T]) *DStream[Pair[T, int64]] {
 
 // mergeByKey is the operator that shuffles in and folds each key's values.
 func mergeByKey[K comparable, V, C any](kind string, in *DStream[Pair[K, V]], create func(V) C, merge func(C, V) C) *DStream[Pair[K, C]] {
-	v := in.ssc.newVertex(kind, in.vertex)
+	v := in.vertex.ssc.newVertex(kind, in.vertex)
 	to := byHash[K](v)
 	records := shuffle(v, in, to)
 	return produce(v, to.count, func(t *task, out []Pair[K, C]) []Pair[K, C] {

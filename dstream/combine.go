@@ -111,8 +111,8 @@ func combinedWhole[T, C any](in *DStream[T], create func(T) C, merge func(C, T) 
 type wholeKey bool
 
 // eachShuffled gives fn the shuffled records of the task's partition, in order.
-func eachShuffled[K comparable, V any](t *task, x *exchange[staterdd.Record[K, V]], fn func(K, V)) {
-	x.each(t, func(records []staterdd.Record[K, V]) {
+func eachShuffled[K comparable, V any](t *task, x exchange[staterdd.Record[K, V]], fn func(K, V)) {
+	eachCell(x, t, func(records []staterdd.Record[K, V]) {
 		for i := range records {
 			t.Offset = records[i].Offset
 			fn(records[i].Key, records[i].Value)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"path/filepath"
 	"regexp"
 	"strconv"
@@ -30,12 +31,18 @@ func JSONLinesDir[T any](dir string) Sink[T] { return LinesDir(dir, ".jsonl", js
 //
 // Spark equivalent: DStream.saveAsTextFiles, which may write a batch twice.
 func LinesDir[T any](dir, extension string, encode func(dst []byte, record T) ([]byte, error)) Sink[T] {
+	store := newDirSink(dir, extension)
+	store.noEncoder = encode == nil
+	return lineSink[T]{store, writeLines(store, encode)}
+}
+
+func newDirSink(dir, extension string) *dirSink {
 	if extension != "" && !strings.HasPrefix(extension, ".") {
 		extension = "." + extension
 	}
-	return &dirSink[T]{
+	return &dirSink{
 		sinkMarks: sinkMarks{dir: dir, prefix: ".trackstate-", what: "the directory " + dir},
-		extension: extension, lines: lineWriter[T]{encode: encode},
+		extension: extension,
 	}
 }
 
@@ -48,25 +55,25 @@ func LinesDir[T any](dir, extension string, encode func(dst []byte, record T) ([
 //
 // So two marks mean that step 3 is still to do, and nothing depends on whether
 // a reader has taken the batch's file away.
-type dirSink[T any] struct {
+type dirSink struct {
 	sinkMarks
 	extension string
-	lines     lineWriter[T]
+	noEncoder bool
 	last      uint64
 	unsettled bool // a write has failed at an unknown step
 }
 
 var batchFileName = regexp.MustCompile(`^batch-(\d{12,19})(\.|$)`)
 
-func (s *dirSink[T]) Kind() string { return "directory" }
+func (s *dirSink) Kind() string { return "directory" }
 
-func (s *dirSink[T]) Open(ctx context.Context, info SinkInfo) error {
+func (s *dirSink) Open(ctx context.Context, info SinkInfo) error {
 	switch {
 	case s.dir == "":
 		return fmt.Errorf("%w: the output directory is empty; name one", ErrInvalid)
 	case strings.ContainsAny(s.extension, `/\`):
 		return fmt.Errorf(`%w: the extension is %q; want one such as ".txt"`, ErrInvalid, s.extension)
-	case s.lines.encode == nil:
+	case s.noEncoder:
 		return fmt.Errorf("%w: the line encoder is nil", ErrInvalid)
 	}
 	if err := s.take(vfs.From(ctx), info.JobID); err != nil {
@@ -79,7 +86,7 @@ func (s *dirSink[T]) Open(ctx context.Context, info SinkInfo) error {
 }
 
 // settle finds the last committed batch, and finishes its commit if need be.
-func (s *dirSink[T]) settle(begun uint64) error {
+func (s *dirSink) settle(begun uint64) error {
 	names, err := s.fs.ReadDir(s.dir)
 	if err != nil {
 		return err
@@ -119,22 +126,22 @@ func newestBatchFile(names []string) (newest uint64) {
 	return newest
 }
 
-func (s *dirSink[T]) fileOf(batch uint64) string {
+func (s *dirSink) fileOf(batch uint64) string {
 	return filepath.Join(s.dir, fmt.Sprintf("batch-%012d%s", batch, s.extension))
 }
 
-func (s *dirSink[T]) Write(_ context.Context, rdd RDD[T], batch Batch) (err error) {
+func (s *dirSink) commit(batch Batch, write func(io.Writer) error) (err error) {
 	defer func() { s.unsettled = err != nil }()
 	if s.unsettled {
 		if err := s.settle(batch.Number); err != nil {
 			return err
 		}
 	}
-	if batch.Number <= s.last || rdd.IsEmpty() {
+	if batch.Number <= s.last || write == nil {
 		return nil
 	}
 	staged := s.done(s.last)
-	if err := s.stage(s.path(staged), rdd); err != nil {
+	if err := s.stage(s.path(staged), write); err != nil {
 		return err
 	}
 	if err := s.create(s.done(batch.Number)); err != nil {
@@ -144,7 +151,7 @@ func (s *dirSink[T]) Write(_ context.Context, rdd RDD[T], batch Batch) (err erro
 	return s.move(staged, s.fileOf(batch.Number))
 }
 
-func (s *dirSink[T]) stage(path string, rdd RDD[T]) (err error) {
+func (s *dirSink) stage(path string, write func(io.Writer) error) (err error) {
 	f, err := s.fs.Append(path)
 	if err != nil {
 		return err
@@ -153,7 +160,7 @@ func (s *dirSink[T]) stage(path string, rdd RDD[T]) (err error) {
 	if err := f.Truncate(0); err != nil {
 		return err
 	}
-	if err := s.lines.write(f, rdd); err != nil {
+	if err := write(f); err != nil {
 		return err
 	}
 	return f.Sync()

@@ -16,13 +16,13 @@ type GroupDStream[K comparable, V, S, E any] struct{ *EventDStream[K, V, S, E] }
 
 // Name is [EventDStream.Name].
 func (d *GroupDStream[K, V, S, E]) Name(name string) *GroupDStream[K, V, S, E] {
-	d.rename(name)
+	d.vertex.rename(name)
 	return d
 }
 
 // Checkpoint is [EventDStream.Checkpoint].
 func (d *GroupDStream[K, V, S, E]) Checkpoint(interval time.Duration) *GroupDStream[K, V, S, E] {
-	d.checkpointEvery(interval)
+	d.vertex.checkpointEvery(interval)
 	return d
 }
 
@@ -41,7 +41,7 @@ func (d *GroupDStream[K, V, S, E]) InitialState(states map[K]S) *GroupDStream[K,
 // file or a query, such as another job's [StateReader.All]. Of duplicate keys
 // the last wins. An error from entries fails the start of the job.
 func (d *GroupDStream[K, V, S, E]) InitialStateFrom(entries iter.Seq2[Pair[K, S], error]) *GroupDStream[K, V, S, E] {
-	d.require(entries != nil, "the initial state is nil")
+	d.vertex.require(entries != nil, "the initial state is nil")
 	return d.seedWith(func(yield func(mapping.Initial[K, S], error) bool) {
 		entries(func(p Pair[K, S], err error) bool {
 			return yield(mapping.Initial[K, S]{Key: p.Key, State: p.Value}, err)
@@ -54,8 +54,8 @@ func (d *GroupDStream[K, V, S, E]) InitialStateFrom(entries iter.Seq2[Pair[K, S]
 const earliestDeadline = 1
 
 func (d *GroupDStream[K, V, S, E]) seedWith(entries iter.Seq2[mapping.Initial[K, S], error]) *GroupDStream[K, V, S, E] {
-	d.ssc.mustBeBuilding("InitialState")
-	d.operator.Seed = func() error { return d.table.seed(entries) }
+	d.vertex.ssc.mustBeBuilding("InitialState")
+	d.vertex.operator.Seed = func() error { return d.table.seed(entries) }
 	return d
 }
 
@@ -100,7 +100,7 @@ func (e *eventTask[K, V, S, E]) groups() []eventGroup[K, V] {
 		g.values, values = values[:0:g.size], values[g.size:]
 		g.places, places = places[:0:g.size], places[g.size:]
 	}
-	e.records.each(e.task, func(records []staterdd.Record[K, timed[V]]) {
+	eachCell(e.records, e.task, func(records []staterdd.Record[K, timed[V]]) {
 		for i := range records {
 			if value := &records[i].Value; value.Time >= e.onTimeFrom {
 				g := &groups[groupOf[0]]

@@ -16,7 +16,7 @@ type EventDStream[K comparable, V, S, E any] struct {
 	*DStream[E]
 	table *table[K, S]
 	clock *eventFollower
-	late  *exchange[Pair[K, V]]
+	late  exchange[Pair[K, V]]
 }
 
 // timed is a record with its event time.
@@ -27,9 +27,9 @@ type timed[T any] struct {
 
 // newEventOperator starts a keyed operator. Its constructor goes on with run.
 func newEventOperator[K comparable, V, S, E any](in *DStream[Pair[K, V]], kind string) *EventDStream[K, V, S, E] {
-	v := in.ssc.newVertex(kind, in.vertex)
+	v := in.vertex.ssc.newVertex(kind, in.vertex)
 	d := &EventDStream[K, V, S, E]{
-		DStream: &DStream[E]{vertex: v}, late: new(exchange[Pair[K, V]]),
+		DStream: &DStream[E]{vertex: v}, late: newExchange[Pair[K, V]](),
 		clock: &eventFollower{upstream: eventClocksOf(in.vertex), last: scheduler.Never},
 	}
 	v.keepState().Planner = d.clock
@@ -40,7 +40,7 @@ func newEventOperator[K comparable, V, S, E any](in *DStream[Pair[K, V]], kind s
 
 // expireByWatermark makes the watermark the time before which entries expire.
 func (d *EventDStream[K, V, S, E]) expireByWatermark() {
-	d.require(len(d.clock.upstream) > 0, "it goes by event time, but no watermark reaches it; call WithWatermark on each of its inputs, after any shuffle")
+	d.vertex.require(len(d.clock.upstream) > 0, "it goes by event time, but no watermark reaches it; call WithWatermark on each of its inputs, after any shuffle")
 	d.clock.decider = func(plan *scheduler.Plan, step *scheduler.Step) {
 		if step.Expire = step.Watermark; plan.Drain {
 			step.Expire = staterdd.NoTime
@@ -60,28 +60,28 @@ func expireByBatchTime(plan *scheduler.Plan, step *scheduler.Step) {
 
 // run adds the operator's stages. body handles one partition of one batch.
 func (d *EventDStream[K, V, S, E]) run(in *DStream[Pair[K, V]], body func(*eventTask[K, V, S, E])) {
-	records, out := shuffle(d.vertex, withEventTimes(in, len(d.clock.upstream) > 0), d.table.placement()), new(exchange[timed[E]])
-	d.addStage(&stage{
-		tasks: d.partitions, outputs: []outlet{{out, nil}, {d.late, nil}},
+	records, out := shuffle(d.vertex, withEventTimes(in, len(d.clock.upstream) > 0), d.table.placement()), newExchange[timed[E]]()
+	d.vertex.addStage(&stage{
+		tasks: d.vertex.partitions, outputs: []outlet{{out.grid, nil}, {d.late.grid, nil}},
 		run: func(t *task) {
-			e := &eventTask[K, V, S, E]{task: t, op: d, records: records, step: d.step(t.Plan), states: d.table.Partition(t.Index)}
+			e := &eventTask[K, V, S, E]{task: t, op: d, records: records, step: d.vertex.step(t.Plan), states: d.table.Partition(t.Index)}
 			e.onTimeFrom, t.Locate = e.step.Late, e.locate
-			out.fill(t, func(emitted [][]timed[E]) {
-				d.late.fill(t, func(late [][]Pair[K, V]) {
+			fill(out, t, func(emitted [][]timed[E]) {
+				fill(d.late, t, func(late [][]Pair[K, V]) {
 					e.out, e.late = emitted[0], late[0]
 					body(e)
 					emitted[0], late[0] = e.out, e.late
 				})
 			})
 			e.figures.Late = int64(len(e.late))
-			d.note(t, e.figures)
+			d.vertex.note(t, e.figures)
 			noteNextTimeout(t, d.vertex, e.states.NextTime(), len(d.clock.upstream) > 0 && e.step.Expire == e.step.Watermark)
 		},
 	})
-	d.parts = func(*scheduler.Plan) int { return len(out.rows) }
+	d.parts = out.grid.height
 	d.read = func(t *task, p int, emit func(E)) {
 		t.Label, t.Lane = "", ""
-		for _, r := range out.rows[p].cells[0] {
+		for _, r := range firstCell(out, p) {
 			t.EventTime = r.Time
 			emit(r.Record)
 		}
@@ -110,7 +110,7 @@ func withEventTimes[K comparable, V any](in *DStream[Pair[K, V]], required bool)
 // Name names the operator, so that its state is found again in a checkpoint
 // however the pipeline around it changes.
 func (d *EventDStream[K, V, S, E]) Name(name string) *EventDStream[K, V, S, E] {
-	d.rename(name)
+	d.vertex.rename(name)
 	return d
 }
 
@@ -120,7 +120,7 @@ func (d *EventDStream[K, V, S, E]) Name(name string) *EventDStream[K, V, S, E] {
 //
 // Spark equivalent: DStream.checkpoint.
 func (d *EventDStream[K, V, S, E]) Checkpoint(interval time.Duration) *EventDStream[K, V, S, E] {
-	d.checkpointEvery(interval)
+	d.vertex.checkpointEvery(interval)
 	return d
 }
 
@@ -136,14 +136,14 @@ func (d *EventDStream[K, V, S, E]) StateSnapshots() *DStream[Pair[K, S]] { retur
 //
 // Spark has no equivalent: it only counts them.
 func (d *EventDStream[K, V, S, E]) Late() *DStream[Pair[K, V]] {
-	return streamOf(d.ssc.newVertex("late", d.vertex), d.late)
+	return streamOf(d.vertex.ssc.newVertex("late", d.vertex), d.late)
 }
 
 // eventTask is one partition of one batch of an EventDStream.
 type eventTask[K comparable, V, S, E any] struct {
 	*task
 	op      *EventDStream[K, V, S, E]
-	records *exchange[staterdd.Record[K, timed[V]]]
+	records exchange[staterdd.Record[K, timed[V]]]
 	cells   []eventCell[K, V] // the same records, once they have been grouped
 	step    scheduler.Step
 	states  *staterdd.Map[S]
@@ -186,7 +186,7 @@ func (e *eventTask[K, V, S, E]) takeEncoded(encoded []byte) {
 
 // eachOnTime gives fn the records that are not late, in arrival order.
 func (e *eventTask[K, V, S, E]) eachOnTime(fn func(key K, value V, at int64)) {
-	e.records.each(e.task, func(records []staterdd.Record[K, timed[V]]) {
+	eachCell(e.records, e.task, func(records []staterdd.Record[K, timed[V]]) {
 		e.figures.Records += int64(len(records))
 		for i := range records {
 			r := &records[i]
@@ -223,5 +223,5 @@ func (e *eventTask[K, V, S, E]) emit(record E, at int64) {
 
 // reject applies the bad-record policy to a value of the key in hand.
 func (e *eventTask[K, V, S, E]) reject(value V, reason error) {
-	e.Reject(e.op.id.Name, fmt.Sprintf("%+v", Pair[K, V]{Key: e.key, Value: value}), reason)
+	e.Reject(e.op.vertex.id.Name, fmt.Sprintf("%+v", Pair[K, V]{Key: e.key, Value: value}), reason)
 }

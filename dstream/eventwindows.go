@@ -56,9 +56,9 @@ func SlidingWindows[K comparable, V, A any](pairs Stream[Pair[K, V]], size, slid
 		}
 		return open
 	})
-	d.operator.Layout = fmt.Sprintf("windows of %v every %v", size, slide)
-	d.require(size > 0 && size%time.Millisecond == 0, "the window size is %v; want 1 or more whole milliseconds", size)
-	d.require(size <= 0 || slide > 0 && slide <= size && slide%time.Millisecond == 0, "the slide is %v; want whole milliseconds, from 1ms to the size, %v", slide, size)
+	d.vertex.operator.Layout = fmt.Sprintf("windows of %v every %v", size, slide)
+	d.vertex.require(size > 0 && size%time.Millisecond == 0, "the window size is %v; want 1 or more whole milliseconds", size)
+	d.vertex.require(size <= 0 || slide > 0 && slide <= size && slide%time.Millisecond == 0, "the slide is %v; want whole milliseconds, from 1ms to the size, %v", slide, size)
 	d.needs(add != nil)
 	return d
 }
@@ -96,8 +96,8 @@ func SessionWindows[K comparable, V, A any](pairs Stream[Pair[K, V]], gap time.D
 		}
 		return open
 	})
-	d.operator.Layout = fmt.Sprintf("a session gap of %v", gap)
-	d.require(gap >= 0 && gap%time.Millisecond == 0, "the gap is %v; want 0 or more whole milliseconds", gap)
+	d.vertex.operator.Layout = fmt.Sprintf("a session gap of %v", gap)
+	d.vertex.require(gap >= 0 && gap%time.Millisecond == 0, "the gap is %v; want 0 or more whole milliseconds", gap)
 	d.needs(add != nil && merge != nil)
 	return d
 }

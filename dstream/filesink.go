@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -23,25 +24,25 @@ import (
 // [ErrOutputConflict] if another job or program has written to it, or if it
 // holds later batches than the checkpoint.
 func JSONLinesFile[T any](path string) Sink[T] {
-	return &fileSink[T]{
+	store := &fileSink{
 		sinkMarks: sinkMarks{dir: filepath.Dir(path), prefix: "." + filepath.Base(path) + ".trackstate-", what: "the file " + path},
-		file:      path, lines: lineWriter[T]{encode: jsonLineEncoder[T]()},
+		file:      path,
 	}
+	return lineSink[T]{store, writeLines(store, jsonLineEncoder[T]())}
 }
 
 // fileSink keeps one mark. While a batch is being appended the mark has the
 // file's size before it, which is where to cut if the batch does not complete.
-type fileSink[T any] struct {
+type fileSink struct {
 	sinkMarks
 	file      string
-	lines     lineWriter[T]
 	last      uint64
 	unsettled bool // a write has failed at an unknown step
 }
 
-func (s *fileSink[T]) Kind() string { return "file" }
+func (s *fileSink) Kind() string { return "file" }
 
-func (s *fileSink[T]) Open(ctx context.Context, info SinkInfo) error {
+func (s *fileSink) Open(ctx context.Context, info SinkInfo) error {
 	if s.file == "" {
 		return fmt.Errorf("%w: the output file's path is empty; name one", ErrInvalid)
 	}
@@ -61,7 +62,7 @@ func (s *fileSink[T]) Open(ctx context.Context, info SinkInfo) error {
 }
 
 // settle finds the last committed batch, and cuts off one that is incomplete.
-func (s *fileSink[T]) settle(begun uint64) error {
+func (s *fileSink) settle(begun uint64) error {
 	names, err := s.fs.ReadDir(s.dir)
 	if err != nil {
 		return err
@@ -93,7 +94,7 @@ func (s *fileSink[T]) settle(begun uint64) error {
 }
 
 // size returns the file's size, and creates the file if there is none.
-func (s *fileSink[T]) size() (int64, error) {
+func (s *fileSink) size() (int64, error) {
 	info, err := s.fs.Stat(s.file)
 	if !errors.Is(err, fs.ErrNotExist) {
 		return info.Size, err
@@ -106,7 +107,7 @@ func (s *fileSink[T]) size() (int64, error) {
 }
 
 // change applies fn to the file, durably.
-func (s *fileSink[T]) change(fn func(vfs.File) error) (err error) {
+func (s *fileSink) change(fn func(vfs.File) error) (err error) {
 	f, err := s.fs.Append(s.file)
 	if err != nil {
 		return err
@@ -118,14 +119,14 @@ func (s *fileSink[T]) change(fn func(vfs.File) error) (err error) {
 	return f.Sync()
 }
 
-func (s *fileSink[T]) Write(_ context.Context, rdd RDD[T], batch Batch) (err error) {
+func (s *fileSink) commit(batch Batch, write func(io.Writer) error) (err error) {
 	defer func() { s.unsettled = err != nil }()
 	if s.unsettled {
 		if err := s.settle(batch.Number); err != nil {
 			return err
 		}
 	}
-	if batch.Number <= s.last || rdd.IsEmpty() {
+	if batch.Number <= s.last || write == nil {
 		return nil
 	}
 	size, err := s.size()
@@ -136,7 +137,7 @@ func (s *fileSink[T]) Write(_ context.Context, rdd RDD[T], batch Batch) (err err
 	if err := s.move(s.done(s.last), s.path(appending)); err != nil {
 		return err
 	}
-	if err := s.change(func(f vfs.File) error { return s.lines.write(f, rdd) }); err != nil {
+	if err := s.change(func(f vfs.File) error { return write(f) }); err != nil {
 		return err
 	}
 	s.last = batch.Number

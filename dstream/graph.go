@@ -48,8 +48,8 @@ type stage struct {
 // outlet is an exchange that a stage fills, with the number of cells that each
 // task fills in it. If cells is nil, that is one.
 type outlet struct {
-	exchange anyExchange
-	cells    func(*scheduler.Plan) int
+	grid  *grid
+	cells func(*scheduler.Plan) int
 }
 
 // newVertex adds a vertex. Its parents have to agree in context and slide.
@@ -232,7 +232,7 @@ func (s *stage) prepare(plan *scheduler.Plan) int {
 		if out.cells != nil {
 			cells = out.cells(plan)
 		}
-		out.exchange.prepare(tasks, cells)
+		out.grid.prepare(tasks, cells)
 	}
 	return tasks
 }

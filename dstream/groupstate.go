@@ -47,16 +47,16 @@ type groupFunction[K comparable, V, S, E any] func(key K, values []V, state *sta
 
 func groupsWithState[K comparable, V, S, E any](in *DStream[Pair[K, V]], timeout statespec.GroupTimeout, fn groupFunction[K, V, S, E]) *GroupDStream[K, V, S, E] {
 	d := newEventOperator[K, V, S, E](in, "groupsWithState")
-	d.operator.Layout = "no event-time timeouts"
+	d.vertex.operator.Layout = "no event-time timeouts"
 	switch timeout {
 	case statespec.NoTimeout:
 	case statespec.ProcessingTimeTimeout:
 		d.clock.decider = expireByBatchTime
 	case statespec.EventTimeTimeout:
-		d.operator.Layout = "event-time timeouts"
+		d.vertex.operator.Layout = "event-time timeouts"
 		d.expireByWatermark()
 	default:
-		d.require(false, "the timeout is %d; want NoTimeout, ProcessingTimeTimeout or EventTimeTimeout", timeout)
+		d.vertex.require(false, "the timeout is %d; want NoTimeout, ProcessingTimeTimeout or EventTimeTimeout", timeout)
 	}
 	decide := d.clock.decider
 	d.clock.decider = func(plan *scheduler.Plan, step *scheduler.Step) {

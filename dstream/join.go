@@ -114,7 +114,7 @@ func joinByKey[K comparable, V, W, L, R any](
 	kind string, left Stream[Pair[K, V]], right Stream[Pair[K, W]], leftSide func([]V) []L, rightSide func([]W) []R,
 ) *DStream[Pair[K, Joined[L, R]]] {
 	l, r := left.stream(), right.stream()
-	v := l.ssc.newVertex(kind, l.vertex, r.vertex)
+	v := l.vertex.ssc.newVertex(kind, l.vertex, r.vertex)
 	to := byHash[K](v)
 	lefts, rights := shuffle(v, l, to), shuffle(v, r, to)
 	return produce(v, to.count, func(t *task, out []Pair[K, Joined[L, R]]) []Pair[K, Joined[L, R]] {

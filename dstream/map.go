@@ -19,7 +19,7 @@ func TryMap[T, U any](in Stream[T], fn func(T) (U, error)) (out *DStream[U]) {
 	out = fuse(in, "tryMap", func(t *task, feed func(func(T)), emit func(U)) {
 		feed(func(record T) {
 			if result, err := fn(record); err != nil {
-				t.Reject(out.id.Name, recordText(record), err)
+				t.Reject(out.vertex.id.Name, recordText(record), err)
 			} else {
 				emit(result)
 			}
@@ -81,7 +81,7 @@ func MapToPair[T any, K comparable, V any](in Stream[T], fn func(T) (K, V)) *DSt
 
 // needs records a mistake unless the operator was given its functions.
 func (d *DStream[T]) needs(given bool) *DStream[T] {
-	d.require(given, "a function is nil")
+	d.vertex.require(given, "a function is nil")
 	return d
 }
 

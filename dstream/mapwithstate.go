@@ -31,7 +31,7 @@ type MapWithStateDStream[K comparable, S, E any] struct {
 func MapWithState[K comparable, V, S, E any](pairs Stream[Pair[K, V]], spec statespec.Spec[K, V, S, E]) *MapWithStateDStream[K, S, E] {
 	in := pairs.stream()
 	settings := settingsOf(&spec)
-	v := in.ssc.newVertex("mapWithState", in.vertex)
+	v := in.vertex.ssc.newVertex("mapWithState", in.vertex)
 	v.require(settings.Function != nil, "the spec has no function; make it with statespec.Function")
 	if settings.Name != "" {
 		v.rename(settings.Name)
@@ -72,7 +72,7 @@ func settingsOf[K comparable, V, S, E any](spec *statespec.Spec[K, V, S, E]) *ma
 }
 
 // trackState runs one partition of one batch: its records, then its timeouts.
-func trackState[K comparable, V, S, E any](t *task, v *vertex, rdd *staterdd.TrackStateRDD[K, V, S, E], records *exchange[staterdd.Record[K, V]]) {
+func trackState[K comparable, V, S, E any](t *task, v *vertex, rdd *staterdd.TrackStateRDD[K, V, S, E], records exchange[staterdd.Record[K, V]]) {
 	t.Locate = func() string {
 		record, ok := rdd.Current()
 		if !ok {
@@ -87,7 +87,7 @@ func trackState[K comparable, V, S, E any](t *task, v *vertex, rdd *staterdd.Tra
 		return nil
 	}
 	count := 0
-	records.each(t, func(records []staterdd.Record[K, V]) {
+	eachCell(records, t, func(records []staterdd.Record[K, V]) {
 		count += len(records)
 		t.Check(rdd.Apply(records))
 	})
@@ -173,7 +173,7 @@ func (t *table[K, S]) seed(entries iter.Seq2[mapping.Initial[K, S], error]) erro
 
 // Name names the operator, as [statespec.Spec.Name] does.
 func (d *MapWithStateDStream[K, S, E]) Name(name string) *MapWithStateDStream[K, S, E] {
-	d.rename(name)
+	d.vertex.rename(name)
 	return d
 }
 
@@ -183,7 +183,7 @@ func (d *MapWithStateDStream[K, S, E]) Name(name string) *MapWithStateDStream[K,
 //
 // Spark equivalent: DStream.checkpoint.
 func (d *MapWithStateDStream[K, S, E]) Checkpoint(interval time.Duration) *MapWithStateDStream[K, S, E] {
-	d.checkpointEvery(interval)
+	d.vertex.checkpointEvery(interval)
 	return d
 }
 

@@ -44,19 +44,19 @@ func wholePartition[T any](t *task, feed func(func(T))) (records []T) {
 // Spark equivalent: DStream.repartition.
 func Repartition[T any](in Stream[T], n int) *DStream[T] {
 	from := in.stream()
-	v := from.ssc.newVertex("repartition", from.vertex)
+	v := from.vertex.ssc.newVertex("repartition", from.vertex)
 	v.require(n > 0 && n <= maxPartitions, "the partition count is %d; want 1 to %d", n, maxPartitions)
 	return concatCells(v, dealOut(v, from, n), func(*scheduler.Plan) int { return n })
 }
 
 // dealOut adds to v a stage that deals each partition of in out to n cells.
-func dealOut[T any](v *vertex, in *DStream[T], n int) *exchange[T] {
-	x := new(exchange[T])
+func dealOut[T any](v *vertex, in *DStream[T], n int) exchange[T] {
+	x := newExchange[T]()
 	v.addStage(&stage{
 		tasks:   func(plan *scheduler.Plan) int { return in.parts(plan) },
-		outputs: []outlet{{x, func(*scheduler.Plan) int { return n }}}, reads: []*vertex{in.vertex},
+		outputs: []outlet{{x.grid, func(*scheduler.Plan) int { return n }}}, reads: []*vertex{in.vertex},
 		run: func(t *task) {
-			x.fill(t, func(cells [][]T) {
+			fill(x, t, func(cells [][]T) {
 				next := t.Index % n
 				in.read(t, t.Index, func(record T) {
 					cells[next] = append(cells[next], record)
@@ -71,9 +71,9 @@ func dealOut[T any](v *vertex, in *DStream[T], n int) *exchange[T] {
 }
 
 // concatCells returns the stream whose partition i is cell i of each row of x.
-func concatCells[T any](v *vertex, x *exchange[T], parts func(*scheduler.Plan) int) *DStream[T] {
+func concatCells[T any](v *vertex, x exchange[T], parts func(*scheduler.Plan) int) *DStream[T] {
 	return produce(v, parts, func(t *task, out []T) []T {
-		x.each(t, func(records []T) { out = append(out, records...) })
+		eachCell(x, t, func(records []T) { out = append(out, records...) })
 		return out
 	})
 }

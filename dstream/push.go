@@ -35,14 +35,14 @@ func PushStream[T any](ssc *Context) *PushDStream[T] {
 	source := pushSource[T]{newPushLog(pushDefaultBuffer), codec}
 	d := &PushDStream[T]{DStream: FromSource[T](ssc, source), source: source}
 	if err != nil {
-		d.refuse(fmt.Errorf("its records have to be logged: %w", err))
+		d.vertex.refuse(fmt.Errorf("its records have to be logged: %w", err))
 	}
 	return d
 }
 
 // Name is [DStream.Name]. The log of what has been sent is kept under the name.
 func (d *PushDStream[T]) Name(name string) *PushDStream[T] {
-	d.rename(name)
+	d.vertex.rename(name)
 	return d
 }
 
@@ -50,7 +50,7 @@ func (d *PushDStream[T]) Name(name string) *PushDStream[T] {
 // Send waits too. The default is 16 MiB. A larger Send goes in once it is alone.
 // Call Buffer while the pipeline is being built.
 func (d *PushDStream[T]) Buffer(bytes int) *PushDStream[T] {
-	d.require(bytes > 0, "the buffer is %d bytes; want at least 1", bytes)
+	d.vertex.require(bytes > 0, "the buffer is %d bytes; want at least 1", bytes)
 	d.source.capacity = bytes
 	return d
 }
@@ -94,7 +94,7 @@ func (d *PushDStream[T]) awaitOpen(ctx context.Context) error {
 		return nil
 	default:
 	}
-	job, err := d.ssc.running()
+	job, err := d.vertex.ssc.running()
 	if errors.Is(err, errNotStarted) {
 		return fmt.Errorf("send: %w; call Start first, which returns once the job is ready", ErrNotStarted)
 	} else if err != nil {

@@ -53,7 +53,7 @@ func (q *Queue[T]) Close() {
 // Spark equivalent: StreamingContext.queueStream.
 func QueueStream[T any](ssc *Context, queue *Queue[T]) *DStream[T] {
 	d := FromSource[T](ssc, &queueSource[T]{queue: queue})
-	d.require(queue != nil, "the queue is nil")
+	d.vertex.require(queue != nil, "the queue is nil")
 	return d
 }
 

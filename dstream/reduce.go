@@ -6,7 +6,7 @@ package dstream
 // Spark equivalent: DStream.count.
 func Count[T any](in Stream[T]) *DStream[int64] {
 	out := mergeWhole("count", countedWhole(in.stream()), addCounts, 0)
-	out.repeats = true
+	out.vertex.repeats = true
 	return out
 }
 
@@ -26,7 +26,7 @@ func countedWhole[T any](in *DStream[T]) *DStream[Pair[wholeKey, int64]] {
 // mergeWhole is the operator that reduces its partitions' results to one,
 // starting from the seed if there is one.
 func mergeWhole[T any](kind string, in *DStream[Pair[wholeKey, T]], reduce func(T, T) T, seed ...T) *DStream[T] {
-	v := in.ssc.newVertex(kind, in.vertex)
+	v := in.vertex.ssc.newVertex(kind, in.vertex)
 	to := byHash[wholeKey](v)
 	to.count = onePartition
 	partials := shuffle(v, in, to)

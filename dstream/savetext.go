@@ -8,7 +8,8 @@ import "fmt"
 //
 // Spark equivalent: DStream.saveAsTextFiles, which makes a directory per batch.
 func (d *DStream[T]) SaveAsTextFiles(dir, extension string) Output {
-	return d.SaveTo(LinesDir(dir, extension, func(dst []byte, record T) ([]byte, error) {
+	store := newDirSink(dir, extension)
+	return connect(d, store.Kind(), store, writeLines(store, func(dst []byte, record T) ([]byte, error) {
 		return fmt.Append(dst, record), nil
 	}))
 }

@@ -48,37 +48,60 @@ func (d *DStream[T]) SaveTo(sink Sink[T]) Output {
 	if named, ok := sink.(interface{ Kind() string }); ok {
 		kind = named.Kind()
 	}
-	v := d.ssc.newVertex(kind, d.vertex)
-	v.require(sink != nil, "the sink is nil")
-	v.root, d.ssc.observed = true, true
+	if sink == nil {
+		out := connect(d, kind, nil, nil)
+		out.vertex.require(false, "the sink is nil")
+		return out
+	}
+	return connect(d, kind, sink, sink.Write)
+}
+
+// destination is the part of a sink that has no record type.
+type destination interface {
+	Open(ctx context.Context, info SinkInfo) error
+	Close() error
+}
+
+// nowhere is the destination of outputs that have nothing to open.
+type nowhere struct{}
+
+func (nowhere) Open(context.Context, SinkInfo) error { return nil }
+func (nowhere) Close() error                         { return nil }
+
+// connect is the primitive for outputs.
+func connect[T any](d *DStream[T], kind string, to destination, write func(context.Context, RDD[T], Batch) error) Output {
+	ssc := d.vertex.ssc
+	v := ssc.newVertex(kind, d.vertex)
+	v.root, ssc.observed = true, true
 	rdd := collect(v, d)
 	v.register = func() {
-		addOutput(d.ssc, v.id.Name, v.slide, sink, func(*scheduler.Run) RDD[T] { return rdd() })
+		ssc.graph.Outputs = append(ssc.graph.Outputs, &scheduler.Output{
+			Name: v.id.Name, Slide: v.slide, Open: to.Open, Close: to.Close,
+			Count: func(*scheduler.Run) int { return staterdd.HeldCount(rdd()) },
+			Write: func(ctx context.Context, _ *scheduler.Run, batch Batch) error { return write(ctx, rdd(), batch) },
+		})
 	}
 	return Output{v}
 }
 
-func addOutput[T any](ssc *Context, name string, slide int64, sink Sink[T], rdd func(*scheduler.Run) RDD[T]) {
-	ssc.graph.Outputs = append(ssc.graph.Outputs, &scheduler.Output{
-		Name: name, Slide: slide, Open: sink.Open, Close: sink.Close,
-		Count: func(run *scheduler.Run) int { return staterdd.HeldCount(rdd(run)) },
-		Write: func(ctx context.Context, run *scheduler.Run, batch Batch) error {
-			return sink.Write(ctx, rdd(run), batch)
-		},
-	})
-}
-
 // addDeadLetter makes the dead-letter sink, if any, the job's first output.
 func (ssc *Context) addDeadLetter() {
-	if ssc.cfg.deadLetter == nil {
+	sink := ssc.cfg.deadLetter
+	if sink == nil {
 		return
 	}
-	addOutput(ssc, "dead-letter", 0, ssc.cfg.deadLetter, func(run *scheduler.Run) RDD[BadRecord] {
-		var bad []BadRecord
+	badIn := func(run *scheduler.Run) (bad []BadRecord) {
 		for _, report := range run.Reports {
 			bad = append(bad, report.Bad...)
 		}
-		return staterdd.NewRDD(bad)
+		return bad
+	}
+	ssc.graph.Outputs = append(ssc.graph.Outputs, &scheduler.Output{
+		Name: "dead-letter", Open: sink.Open, Close: sink.Close,
+		Count: func(run *scheduler.Run) int { return len(badIn(run)) },
+		Write: func(ctx context.Context, run *scheduler.Run, batch Batch) error {
+			return sink.Write(ctx, staterdd.NewRDD(badIn(run)), batch)
+		},
 	})
 }
 
@@ -88,22 +111,9 @@ func (ssc *Context) addDeadLetter() {
 //
 // Spark equivalent: DStream.foreachRDD.
 func (d *DStream[T]) ForeachRDD(fn func(ctx context.Context, rdd RDD[T], batch Batch) error) Output {
-	out := d.SaveTo(funcSink[T]{"foreachRDD", fn})
+	out := connect(d, "foreachRDD", nowhere{}, fn)
 	out.vertex.require(fn != nil, "a function is nil")
 	return out
-}
-
-type funcSink[T any] struct {
-	kind  string
-	write func(context.Context, RDD[T], Batch) error
-}
-
-func (s funcSink[T]) Kind() string                       { return s.kind }
-func (funcSink[T]) Open(context.Context, SinkInfo) error { return nil }
-func (funcSink[T]) Close() error                         { return nil }
-
-func (s funcSink[T]) Write(ctx context.Context, rdd RDD[T], batch Batch) error {
-	return s.write(ctx, rdd, batch)
 }
 
 // Print writes each batch's time and its first n records to standard output.
@@ -111,7 +121,7 @@ func (s funcSink[T]) Write(ctx context.Context, rdd RDD[T], batch Batch) error {
 //
 // Spark equivalent: DStream.print.
 func (d *DStream[T]) Print(n int) Output {
-	out := d.SaveTo(funcSink[T]{"print", func(_ context.Context, rdd RDD[T], batch Batch) error {
+	out := connect(d, "print", nowhere{}, func(_ context.Context, rdd RDD[T], batch Batch) error {
 		var text strings.Builder
 		fmt.Fprintf(&text, "--- batch %d at %s\n", batch.Number, batch.Time.Format(time.RFC3339Nano))
 		printed := 0
@@ -124,7 +134,7 @@ func (d *DStream[T]) Print(n int) Output {
 		}
 		_, err := os.Stdout.WriteString(text.String())
 		return Permanent(err)
-	}})
+	})
 	out.vertex.require(n >= 0, "the number of records to print is %d; want 0 or more", n)
 	return out
 }

@@ -2,37 +2,60 @@ package dstream
 
 import (
 	"bytes"
+	"context"
 	"encoding/json"
 	"fmt"
 	"io"
 )
 
-// lineWriter writes records a line each, a piece at a time.
-type lineWriter[T any] struct {
-	encode func(dst []byte, record T) ([]byte, error)
-	buffer []byte
+// lineStore is a destination that takes each batch as text.
+type lineStore interface {
+	destination
+	Kind() string
+	// commit stores what write produces as a batch, unless it has that batch. A
+	// nil write stands for a batch with no records.
+	commit(batch Batch, write func(io.Writer) error) error
+}
+
+// lineSink is the sink of a lineStore.
+type lineSink[T any] struct {
+	lineStore
+	write func(context.Context, RDD[T], Batch) error
+}
+
+func (s lineSink[T]) Write(ctx context.Context, rdd RDD[T], batch Batch) error {
+	return s.write(ctx, rdd, batch)
 }
 
 const linePieceBytes = 256 << 10
 
-func (l *lineWriter[T]) write(w io.Writer, rdd RDD[T]) (err error) {
-	piece, count := l.buffer[:0], 0
-	for record := range rdd.All() {
-		count++
-		if piece, err = l.encode(piece, record); err != nil {
-			return Permanent(fmt.Errorf("encode record %d of the batch: %w", count, err))
+// writeLines returns a function that commits batches to a store, with a line for
+// each record, a piece at a time.
+func writeLines[T any](to lineStore, encode func(dst []byte, record T) ([]byte, error)) func(context.Context, RDD[T], Batch) error {
+	var piece []byte
+	return func(_ context.Context, rdd RDD[T], batch Batch) error {
+		if rdd.IsEmpty() {
+			return to.commit(batch, nil)
 		}
-		if piece = append(piece, '\n'); len(piece) >= linePieceBytes {
-			if _, err := w.Write(piece); err != nil {
-				return err
-			}
+		return to.commit(batch, func(w io.Writer) (err error) {
+			count := 0
 			piece = piece[:0]
-		}
+			rdd.All()(func(record T) bool {
+				count++
+				if piece, err = encode(piece, record); err != nil {
+					err = Permanent(fmt.Errorf("encode record %d of the batch: %w", count, err))
+				} else if piece = append(piece, '\n'); len(piece) >= linePieceBytes {
+					_, err = w.Write(piece)
+					piece = piece[:0]
+				}
+				return err == nil
+			})
+			if err == nil && len(piece) > 0 {
+				_, err = w.Write(piece)
+			}
+			return err
+		})
 	}
-	if l.buffer = piece; len(piece) > 0 {
-		_, err = w.Write(piece)
-	}
-	return err
 }
 
 // jsonLineEncoder returns an encoder for one goroutine at a time. Unlike

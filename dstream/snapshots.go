@@ -27,7 +27,7 @@ func (t *table[K, S]) snapshots() *DStream[Pair[K, S]] {
 		}
 	}
 	d := newStream[Pair[K, S]](t.owner.ssc.newVertex("stateSnapshots", t.owner))
-	d.repeats = true
+	d.vertex.repeats = true
 	d.parts = t.owner.partitions
 	d.read = func(tk *task, p int, emit func(Pair[K, S])) {
 		tk.Label, tk.Lane = "", ""

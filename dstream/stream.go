@@ -23,7 +23,8 @@ type Stream[T any] interface{ stream() *DStream[T] }
 //
 // Spark equivalent: DStream.
 type DStream[T any] struct {
-	*vertex
+	// vertex is not embedded, as its methods would be compiled again for each T.
+	vertex *vertex
 	// parts returns how many partitions a batch has.
 	parts func(plan *scheduler.Plan) int
 	// read gives emit the records of partition p, in order. It may run users'
@@ -44,26 +45,26 @@ func (d *DStream[T]) stream() *DStream[T] { return d }
 // pipeline around them changes. The default is a kind and an ordinal, such as
 // "file-1". A name has letters, digits, spaces and any of "-_.:".
 func (d *DStream[T]) Name(name string) *DStream[T] {
-	d.rename(name)
+	d.vertex.rename(name)
 	return d
 }
 
 // Context returns the context that the stream belongs to.
 //
 // Spark equivalent: DStream.context.
-func (d *DStream[T]) Context() *Context { return d.ssc }
+func (d *DStream[T]) Context() *Context { return d.vertex.ssc }
 
 // SlideDuration returns the time from one of the stream's batches to the next.
 //
 // Spark equivalent: DStream.slideDuration.
 func (d *DStream[T]) SlideDuration() time.Duration {
-	return time.Duration(d.period()) * time.Millisecond
+	return time.Duration(d.vertex.period()) * time.Millisecond
 }
 
 // newStream returns the stream of a vertex, for the caller to set parts and read.
 func newStream[T any](v *vertex) *DStream[T] {
 	d := &DStream[T]{vertex: v}
-	v.share = d.share
+	v.share = func() { share(d) }
 	return d
 }
 
@@ -73,8 +74,8 @@ func newStream[T any](v *vertex) *DStream[T] {
 // parent's records.
 func fuse[T, U any](parent Stream[T], kind string, step func(t *task, feed func(func(T)), emit func(U))) *DStream[U] {
 	in := parent.stream()
-	out := newStream[U](in.ssc.newVertex(kind, in.vertex))
-	out.fused = true
+	out := newStream[U](in.vertex.ssc.newVertex(kind, in.vertex))
+	out.vertex.fused = true
 	out.parts = func(plan *scheduler.Plan) int { return in.parts(plan) }
 	out.read = func(t *task, p int, emit func(U)) {
 		step(t, func(each func(T)) { in.read(t, p, each) }, emit)
@@ -86,25 +87,25 @@ func fuse[T, U any](parent Stream[T], kind string, step func(t *task, feed func(
 // because they read a shuffle or keep state. The stage has parts(plan) tasks;
 // each appends its partition of the new stream to out and returns it.
 func produce[T any](v *vertex, parts func(*scheduler.Plan) int, run func(t *task, out []T) []T) *DStream[T] {
-	held := new(exchange[T])
+	held := newExchange[T]()
 	v.addStage(&stage{
-		tasks: parts, outputs: []outlet{{held, nil}},
-		run: func(t *task) { held.fill(t, func(cells [][]T) { cells[0] = run(t, cells[0]) }) },
+		tasks: parts, outputs: []outlet{{held.grid, nil}},
+		run: func(t *task) { fill(held, t, func(cells [][]T) { cells[0] = run(t, cells[0]) }) },
 	})
 	return streamOf(v, held)
 }
 
 // streamOf returns the stream whose partition i is what task i put in held.
-func streamOf[T any](v *vertex, held *exchange[T]) *DStream[T] {
+func streamOf[T any](v *vertex, held exchange[T]) *DStream[T] {
 	d := newStream[T](v)
-	d.parts = func(*scheduler.Plan) int { return len(held.rows) }
+	d.parts = held.grid.height
 	d.read = func(t *task, p int, emit func(T)) {
 		t.Label, t.Lane = "", ""
-		for _, record := range held.rows[p].cells[0] {
+		for _, record := range firstCell(held, p) {
 			emit(record)
 		}
 	}
-	d.rdd = held.rdd
+	d.rdd = func() RDD[T] { return rddOf(held) }
 	return d
 }
 
@@ -115,24 +116,24 @@ type located[T any] struct {
 }
 
 // share makes a stream that has several readers compute each batch once.
-func (d *DStream[T]) share() {
+func share[T any](d *DStream[T]) {
 	if d.rdd != nil {
 		return
 	}
-	held, compute := new(exchange[located[T]]), d.read
-	d.sharing = &stage{
-		tasks: d.parts, outputs: []outlet{{held, nil}}, reads: []*vertex{d.vertex},
+	held, compute := newExchange[located[T]](), d.read
+	d.vertex.sharing = &stage{
+		tasks: d.parts, outputs: []outlet{{held.grid, nil}}, reads: []*vertex{d.vertex},
 		run: func(t *task) {
-			held.fill(t, func(cells [][]located[T]) {
+			fill(held, t, func(cells [][]located[T]) {
 				compute(t, t.Index, func(record T) { cells[0] = append(cells[0], located[T]{record, t.Offset, t.EventTime}) })
 			})
 		},
 	}
-	d.addStage(d.sharing)
+	d.vertex.addStage(d.vertex.sharing)
 	d.read = func(t *task, p int, emit func(T)) {
-		row := &held.rows[p]
+		row := &held.grid.rows[p]
 		t.Label, t.Lane = row.label, row.lane
-		for _, l := range row.cells[0] {
+		for _, l := range firstCell(held, p) {
 			t.Offset, t.EventTime = l.Offset, l.EventTime
 			emit(l.Record)
 		}
@@ -147,15 +148,16 @@ func collect[T any](v *vertex, in *DStream[T]) func() RDD[T] {
 	if _, remote := v.ssc.cluster(); in.rdd != nil && !remote {
 		return in.rdd
 	}
-	held := &exchange[T]{collected: true}
+	held := newExchange[T]()
+	held.grid.collected = true
 	v.addStage(&stage{
 		tasks:   func(plan *scheduler.Plan) int { return in.parts(plan) },
-		outputs: []outlet{{held, nil}}, reads: []*vertex{in.vertex},
+		outputs: []outlet{{held.grid, nil}}, reads: []*vertex{in.vertex},
 		run: func(t *task) {
-			held.fill(t, func(cells [][]T) {
+			fill(held, t, func(cells [][]T) {
 				in.read(t, t.Index, func(record T) { cells[0] = append(cells[0], record) })
 			})
 		},
 	})
-	return held.rdd
+	return func() RDD[T] { return rddOf(held) }
 }

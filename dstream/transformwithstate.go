@@ -19,14 +19,14 @@ import (
 func TransformWithState[K comparable, V, S, E any](pairs Stream[Pair[K, V]], p Processor[K, V, S, E]) *GroupDStream[K, V, S, E] {
 	in := pairs.stream()
 	d := newEventOperator[K, V, S, E](in, "transformWithState")
-	d.require(p.onValues != nil, "the processor has no function; make it with NewProcessor")
+	d.vertex.require(p.onValues != nil, "the processor has no function; make it with NewProcessor")
 	d.clock.decider = expireByBatchTime
 	openTimers := declareTimers[K](d.vertex, p.onTimer != nil)
 	opens := map[string]func(*callScope) collection{}
 	for _, v := range p.variables {
 		name := v.settings().name
 		v.settings().check(d.vertex)
-		d.require(opens[name] == nil, "two of its lists and maps are named %q", name)
+		d.vertex.require(opens[name] == nil, "two of its lists and maps are named %q", name)
 		opens[name] = v.declare(d.vertex)
 	}
 	d.run(in, func(e *eventTask[K, V, S, E]) {

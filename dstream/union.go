@@ -11,8 +11,8 @@ func Union[T any](first Stream[T], others ...Stream[T]) *DStream[T] {
 	for _, other := range others {
 		inputs, parents = append(inputs, other.stream()), append(parents, other.stream().vertex)
 	}
-	out := newStream[T](inputs[0].ssc.newVertex("union", parents...))
-	out.fused = true
+	out := newStream[T](inputs[0].vertex.ssc.newVertex("union", parents...))
+	out.vertex.fused = true
 	out.parts = func(plan *scheduler.Plan) (n int) {
 		for _, in := range inputs {
 			n += in.parts(plan)

@@ -41,7 +41,7 @@ func UpdateStateByKeyWithTime[K comparable, V, S any](
 	pairs Stream[Pair[K, V]], update func(batchTime time.Time, key K, values []V, state S, exists bool) (S, bool),
 ) *UpdateStateDStream[K, S] {
 	in := pairs.stream()
-	v := in.ssc.newVertex("updateStateByKey", in.vertex)
+	v := in.vertex.ssc.newVertex("updateStateByKey", in.vertex)
 	v.repeats = true
 	v.keepState()
 	u := &stateUpdater[K, V, S]{states: newTable[K, S](v, ""), update: update}
@@ -51,7 +51,7 @@ func UpdateStateByKeyWithTime[K comparable, V, S any](
 
 type stateUpdater[K comparable, V, S any] struct {
 	states  *table[K, S]
-	records *exchange[staterdd.Record[K, V]]
+	records exchange[staterdd.Record[K, V]]
 	update  func(time.Time, K, []V, S, bool) (S, bool)
 }
 
@@ -119,9 +119,9 @@ func (d *UpdateStateDStream[K, S]) InitialState(states map[K]S) *UpdateStateDStr
 // job's [StateReader.All]. An error fails Start. Of two states for one key the
 // first counts, as in Spark, and unlike for [MapWithState].
 func (d *UpdateStateDStream[K, S]) InitialStateFrom(states iter.Seq2[Pair[K, S], error]) *UpdateStateDStream[K, S] {
-	d.ssc.mustBeBuilding("InitialState")
+	d.vertex.ssc.mustBeBuilding("InitialState")
 	d.needs(states != nil)
-	d.operator.Seed = func() error {
+	d.vertex.operator.Seed = func() error {
 		router := d.table.Router()
 		return d.table.seed(func(yield func(mapping.Initial[K, S], error) bool) {
 			for pair, err := range states {
@@ -144,14 +144,14 @@ func (d *UpdateStateDStream[K, S]) InitialStateFrom(states iter.Seq2[Pair[K, S],
 //
 // Spark equivalent: the numPartitions of updateStateByKey.
 func (d *UpdateStateDStream[K, S]) NumPartitions(n int) *UpdateStateDStream[K, S] {
-	d.ssc.mustBeBuilding("NumPartitions")
+	d.vertex.ssc.mustBeBuilding("NumPartitions")
 	d.table.partitionBy(&n, nil)
 	return d
 }
 
 // Name names the operator's state; see [DStream.Name].
 func (d *UpdateStateDStream[K, S]) Name(name string) *UpdateStateDStream[K, S] {
-	d.rename(name)
+	d.vertex.rename(name)
 	return d
 }
 
@@ -161,7 +161,7 @@ func (d *UpdateStateDStream[K, S]) Name(name string) *UpdateStateDStream[K, S] {
 //
 // Spark equivalent: DStream.checkpoint.
 func (d *UpdateStateDStream[K, S]) Checkpoint(interval time.Duration) *UpdateStateDStream[K, S] {
-	d.checkpointEvery(interval)
+	d.vertex.checkpointEvery(interval)
 	return d
 }
 

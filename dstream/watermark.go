@@ -33,7 +33,7 @@ func WithWatermark[T any](in Stream[T], eventTime func(T) time.Time, delay time.
 		feed(func(record T) {
 			at, err := mapping.Millis(eventTime(record))
 			if err != nil {
-				t.Reject(w.id.Name, recordText(record), fmt.Errorf("event time: %w", err))
+				t.Reject(w.vertex.id.Name, recordText(record), fmt.Errorf("event time: %w", err))
 				return
 			}
 			if at <= limit {
@@ -44,18 +44,18 @@ func WithWatermark[T any](in Stream[T], eventTime func(T) time.Time, delay time.
 			emit(record)
 		})
 		t.EventTime = scheduler.Never
-		w.note(t, scheduler.Note{Records: records, Data: append(binary.AppendVarint(nil, greatest), t.Lane...)})
+		w.vertex.note(t, scheduler.Note{Records: records, Data: append(binary.AppendVarint(nil, greatest), t.Lane...)})
 	}).needs(eventTime != nil)
-	w.require(delay >= 0 && delay%time.Millisecond == 0, "the delay is %v; want 0 or more whole milliseconds", delay)
+	w.vertex.require(delay >= 0 && delay%time.Millisecond == 0, "the delay is %v; want 0 or more whole milliseconds", delay)
 	w.planner.owner = w.vertex
-	w.operator = &scheduler.Operator{Partitions: 1, Planner: w.planner}
+	w.vertex.operator = &scheduler.Operator{Partitions: 1, Planner: w.planner}
 	return w
 }
 
 // Name names the watermark, so that it is found again in a checkpoint however
 // the pipeline around it changes.
 func (w *WatermarkDStream[T]) Name(name string) *WatermarkDStream[T] {
-	w.rename(name)
+	w.vertex.rename(name)
 	return w
 }
 
@@ -66,8 +66,8 @@ func (w *WatermarkDStream[T]) Name(name string) *WatermarkDStream[T] {
 //
 // Spark has no equivalent.
 func (w *WatermarkDStream[T]) IdleAfter(d time.Duration) *WatermarkDStream[T] {
-	w.ssc.mustBeBuilding("IdleAfter")
-	w.require(d >= time.Millisecond, "the idle time is %v; want 1ms or more", d)
+	w.vertex.ssc.mustBeBuilding("IdleAfter")
+	w.vertex.require(d >= time.Millisecond, "the idle time is %v; want 1ms or more", d)
 	w.planner.idleAfter = d.Milliseconds()
 	return w
 }
@@ -80,7 +80,7 @@ func (w *WatermarkDStream[T]) IdleAfter(d time.Duration) *WatermarkDStream[T] {
 //
 // Spark has no equivalent.
 func (w *WatermarkDStream[T]) AdvanceWhenIdle() *WatermarkDStream[T] {
-	w.ssc.mustBeBuilding("AdvanceWhenIdle")
+	w.vertex.ssc.mustBeBuilding("AdvanceWhenIdle")
 	w.planner.followsClock = true
 	return w
 }
@@ -91,8 +91,8 @@ func (w *WatermarkDStream[T]) AdvanceWhenIdle() *WatermarkDStream[T] {
 //
 // Spark has no equivalent.
 func (w *WatermarkDStream[T]) MaxAhead(d time.Duration) *WatermarkDStream[T] {
-	w.ssc.mustBeBuilding("MaxAhead")
-	w.require(d >= 0, "the bound on future times is %v; want 0 or more", d)
+	w.vertex.ssc.mustBeBuilding("MaxAhead")
+	w.vertex.require(d >= 0, "the bound on future times is %v; want 0 or more", d)
 	w.planner.maxAhead = d.Milliseconds()
 	return w
 }

@@ -50,13 +50,13 @@ func (d *WindowedDStream[T]) Checkpoint(interval time.Duration) *WindowedDStream
 // Spark equivalent: DStream.window.
 func Window[T any](in Stream[T], length, slide time.Duration) *WindowedDStream[T] {
 	v, span := newWindowVertex("window", in.stream().vertex, length, slide)
-	w := &recordWindow[T]{v: v, span: span, chunks: newTable[windowChunkID, []T](v, "")}
+	w := &recordWindow[T]{v: v, span: span, chunks: newTable[windowChunkID, []T](v, ""), due: newExchange[Pair[windowChunkID, []T]]()}
 	arrivals := shuffle(v, viewOf(in.stream(), w.cut), w.chunks.placement())
 	v.addStage(&stage{
-		tasks: v.partitions, outputs: []outlet{{&w.due, v.partitions}},
+		tasks: v.partitions, outputs: []outlet{{w.due.grid, v.partitions}},
 		run: func(t *task) {
 			w.store(t, arrivals)
-			w.due.fill(t, func(cells [][]Pair[windowChunkID, []T]) { w.slide(t, cells) })
+			fill(w.due, t, func(cells [][]Pair[windowChunkID, []T]) { w.slide(t, cells) })
 		},
 	})
 	return &WindowedDStream[T]{produce(v, v.partitions, w.assemble), v}
@@ -110,7 +110,7 @@ func (w *recordWindow[T]) cut(t *task, feed func(func(T)), emit func(Pair[window
 	}
 }
 
-func (w *recordWindow[T]) store(t *task, arrivals *exchange[staterdd.Record[windowChunkID, []T]]) {
+func (w *recordWindow[T]) store(t *task, arrivals exchange[staterdd.Record[windowChunkID, []T]]) {
 	count := 0
 	eachShuffled(t, arrivals, func(id windowChunkID, records []T) {
 		key, err := w.chunks.Keys.Append(nil, id)
@@ -145,7 +145,7 @@ func (w *recordWindow[T]) slide(t *task, cells [][]Pair[windowChunkID, []T]) {
 // assemble appends copies of the records of the task's stretch, in order.
 func (w *recordWindow[T]) assemble(t *task, out []T) []T {
 	var chunks []Pair[windowChunkID, []T]
-	w.due.each(t, func(more []Pair[windowChunkID, []T]) { chunks = append(chunks, more...) })
+	eachCell(w.due, t, func(more []Pair[windowChunkID, []T]) { chunks = append(chunks, more...) })
 	slices.SortFunc(chunks, func(a, b Pair[windowChunkID, []T]) int {
 		return cmp.Or(cmp.Compare(a.Key.Time, b.Key.Time), a.Key.Partition-b.Key.Partition, a.Key.Index-b.Key.Index)
 	})

@@ -83,7 +83,7 @@ func (w *wiring) addVertex(v *vertex) {
 		for _, out := range s.outputs {
 			link, index := cluster.Link{Route: out.route()}, len(w.Links)
 			var err error
-			if link.Exchange, err = out.exchange.wired(); link.Route != cluster.InPlace {
+			if link.Exchange, err = out.grid.wired(); link.Route != cluster.InPlace {
 				if shuffled = append(shuffled, index); err != nil {
 					w.mistakes = append(w.mistakes, fmt.Errorf("%s: on a cluster its records go to another process, which needs a type that a state could have: %w", v.label(), err))
 				}
@@ -98,7 +98,7 @@ func (out outlet) route() cluster.Route {
 	switch {
 	case out.cells != nil:
 		return cluster.ByCell
-	case out.exchange.isCollected():
+	case out.grid.collected:
 		return cluster.ToDriver
 	}
 	return cluster.InPlace

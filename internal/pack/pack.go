@@ -42,9 +42,9 @@ type Codec[T any] struct {
 // New vets T and builds its codec.
 func New[T any]() (*Codec[T], error) {
 	t := reflect.TypeFor[T]()
-	plan, err := planner{}.plan(t, "")
+	plan, err := vet(t)
 	if err != nil {
-		return nil, fmt.Errorf("%w %s: %w", ErrUnsupportedType, t, err)
+		return nil, err
 	}
 	c := &Codec[T]{plan: plan, direct: compile(plan), layout: layoutOf(t), typ: describe(plan)}
 	if plan.op == opInt {
@@ -52,6 +52,14 @@ func New[T any]() (*Codec[T], error) {
 	}
 	c.scratch.New = func() any { return new(T) }
 	return c, nil
+}
+
+func vet(t reflect.Type) (*node, error) {
+	plan, err := planner{}.plan(t, "")
+	if err != nil {
+		return nil, fmt.Errorf("%w %s: %w", ErrUnsupportedType, t, err)
+	}
+	return plan, nil
 }
 
 // Type describes T.

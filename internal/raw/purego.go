@@ -14,6 +14,9 @@ type Ref struct{ v reflect.Value }
 // To returns a Ref to *v.
 func To[T any](v *T) Ref { return Ref{reflect.ValueOf(v).Elem()} }
 
+// Of returns a Ref to an addressable value.
+func Of(v reflect.Value) Ref { return Ref{v} }
+
 func (r Ref) at(p *Place) reflect.Value {
 	v := r.v
 	for _, i := range p.path {

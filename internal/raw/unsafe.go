@@ -2,7 +2,10 @@
 
 package raw
 
-import "unsafe"
+import (
+	"reflect"
+	"unsafe"
+)
 
 // Direct reports whether this build reaches memory directly: unexported fields
 // are accessible and nothing allocates.
@@ -13,6 +16,9 @@ type Ref struct{ p unsafe.Pointer }
 
 // To returns a Ref to *v.
 func To[T any](v *T) Ref { return Ref{unsafe.Pointer(v)} }
+
+// Of returns a Ref to an addressable value.
+func Of(v reflect.Value) Ref { return Ref{unsafe.Pointer(v.UnsafeAddr())} }
 
 // Get reads the value at p, whose underlying type must be V's.
 func Get[V Scalar](r Ref, p *Place) V { return *(*V)(unsafe.Add(r.p, p.offset)) }
