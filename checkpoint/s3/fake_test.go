@@ -34,8 +34,12 @@ type fakeUpload struct {
 	parts map[int][]byte
 }
 
+func newFake() *fakeS3 {
+	return &fakeS3{objects: map[string]fakeObject{}, uploads: map[string]*fakeUpload{}}
+}
+
 func startFake(t *testing.T) (endpoint string) {
-	server := httptest.NewServer(&fakeS3{objects: map[string]fakeObject{}, uploads: map[string]*fakeUpload{}})
+	server := httptest.NewServer(newFake())
 	t.Cleanup(server.Close)
 	return server.URL
 }

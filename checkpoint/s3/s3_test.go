@@ -24,6 +24,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/trackstate/trackstate/checkpoint"
+	"github.com/trackstate/trackstate/internal/killtest"
 )
 
 // These match what .ci/s3 sets up.
@@ -37,6 +38,7 @@ var quiet = slog.New(slog.DiscardHandler)
 
 func TestMain(m *testing.M) {
 	_ = os.Setenv("AWS_EC2_METADATA_DISABLED", "true")
+	killtest.Serve(filesToDirectory)
 	if os.Getenv("TRACKSTATE_S3_ENDPOINT") == "" {
 		fmt.Println("note: TRACKSTATE_S3_ENDPOINT is not set, so the S3 tests run against a fake only; source .ci/s3 for a real service")
 	}

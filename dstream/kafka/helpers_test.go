@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"log/slog"
 	"os"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -24,6 +25,7 @@ type cluster struct {
 	t       *testing.T
 	fake    *kfake.Cluster
 	brokers []string
+	login   []kgo.Opt
 	client  *kgo.Client
 	admin   *kadm.Client
 	topic   string
@@ -34,7 +36,6 @@ func newCluster(t *testing.T, partitions int32) *cluster {
 	if brokers := os.Getenv("KAFKA_BROKERS"); brokers != "" {
 		c := &cluster{t: t, brokers: strings.Split(brokers, ",")}
 		c.connect(partitions)
-		t.Cleanup(func() { _, _ = c.admin.DeleteTopic(context.WithoutCancel(t.Context()), c.topic) })
 		return c
 	}
 	return newFake(t, partitions)
@@ -54,6 +55,9 @@ func (c *cluster) connect(partitions int32) {
 	c.client = c.newClient()
 	c.admin, c.topic, c.dir = kadm.NewClient(c.client), "trackstate-test-"+rand.Text(), c.t.TempDir()
 	c.create(partitions, nil)
+	if c.fake == nil {
+		c.t.Cleanup(func() { _, _ = c.admin.DeleteTopic(context.WithoutCancel(c.t.Context()), c.topic) })
+	}
 }
 
 func (c *cluster) create(partitions int32, configs map[string]*string) {
@@ -69,7 +73,7 @@ func (c *cluster) recreate(configs map[string]*string) {
 }
 
 func (c *cluster) newClient(options ...kgo.Opt) *kgo.Client {
-	client, err := kgo.NewClient(append(options, kgo.SeedBrokers(c.brokers...), kgo.RecordPartitioner(kgo.ManualPartitioner()),
+	client, err := kgo.NewClient(append(slices.Concat(c.login, options), kgo.SeedBrokers(c.brokers...), kgo.RecordPartitioner(kgo.ManualPartitioner()),
 		kgo.MetadataMinAge(10*time.Millisecond), kgo.ProducerLinger(0))...)
 	require.NoError(c.t, err)
 	c.t.Cleanup(client.Close)
@@ -137,25 +141,30 @@ func (c *cluster) crash() {
 	require.ErrorIs(c.t, c.run(c.t.Context(), c.source(), func([]string) error { return os.ErrClosed }), os.ErrClosed)
 }
 
-// committed reads partition 0 with an ordinary read-committed consumer, up to a
-// record that it adds itself.
-func (c *cluster) committed() (all []string) {
-	end := "end-" + rand.Text()
-	c.add(0, end)
-	consumer := c.newClient(kgo.ConsumeTopics(c.topic), kgo.FetchIsolationLevel(kgo.ReadCommitted()))
+func (c *cluster) committed() []string { return c.committedIn(1) }
+
+// committedIn reads the first n partitions with an ordinary read-committed
+// consumer, each up to a record that it adds itself.
+func (c *cluster) committedIn(n int32) (all []string) {
+	end, producer := "end-"+rand.Text(), c.newClient()
+	for partition := range n {
+		c.send(producer, partition, end)
+	}
+	consumer := c.newClient(kgo.ConsumeTopics(c.topic), kgo.FetchIsolationLevel(kgo.ReadCommitted()), kgo.FetchMaxWait(100*time.Millisecond))
 	ctx, cancel := context.WithTimeout(c.t.Context(), 30*time.Second)
 	defer cancel()
-	for {
+	for n > 0 {
 		fetches := consumer.PollFetches(ctx)
 		require.NoError(c.t, fetches.Err())
 		for r := range fetches.RecordsAll() {
 			if value := string(r.Value); value == end {
-				return all
+				n--
 			} else if !strings.HasPrefix(value, "end-") {
 				all = append(all, value)
 			}
 		}
 	}
+	return all
 }
 
 func numbered(prefix string, n int) (all []string) {

@@ -2,7 +2,7 @@
 //
 // The source keeps its offsets in the job's journal, and the sink keeps its
 // position in the broker, inside the transaction that holds the output. Both
-// wait out an outage, and log that they do. See docs/kafka.md.
+// wait out an outage, and log that they do. See docs/brokers.md.
 package kafka
 
 import (

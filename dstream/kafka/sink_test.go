@@ -97,8 +97,6 @@ func TestStopDoesNotWaitOutASinksOutage(t *testing.T) {
 		c.fake.Close()
 		return record
 	}).SaveTo(kafka.Sink(c.sink(), asValue))
-	began := time.Now()
 	require.ErrorIs(t, ssc.Run(ctx), kafka.ErrUnavailable)
 	require.Contains(t, log.text.String(), "could not write to topic")
-	t.Log(time.Since(began))
 }
