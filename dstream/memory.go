@@ -104,7 +104,6 @@ func (ssc *Context) releaseMemory() error {
 		budget.Close()
 		return nil
 	}
-	budget.Suspend()
 	runtime.AddCleanup(ssc, (*staterdd.Budget).Close, budget)
 	return nil
 }

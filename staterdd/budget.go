@@ -44,7 +44,7 @@ func sizeText(n int64) string {
 }
 
 // storePart is the limit divided by the memory that a store in use takes.
-const storePart = 4
+const storePart = 16
 
 // Budget is one memory limit over the maps of any number of tables.
 //
@@ -56,7 +56,6 @@ type Budget struct {
 	store Store // nil if state cannot spill
 
 	accounts []*account // changed only while no map is in use
-	lastID   uint32
 	charged  atomic.Int64
 	spilling atomic.Bool
 	failure  atomic.Pointer[error]
@@ -66,7 +65,6 @@ type Budget struct {
 type account struct {
 	budget *Budget
 	owner  string
-	id     uint32
 	// charged is what the map takes, or its share if that is more.
 	charged atomic.Int64
 	share   int64
@@ -101,13 +99,6 @@ func (b *Budget) Err() error {
 	return nil
 }
 
-// Suspend is [Store.Suspend], for when the maps will only be read.
-func (b *Budget) Suspend() {
-	if b.store != nil {
-		b.store.Suspend()
-	}
-}
-
 // Close discards what has spilled.
 func (b *Budget) Close() {
 	if b.store != nil {
@@ -116,8 +107,7 @@ func (b *Budget) Close() {
 }
 
 func (b *Budget) open(owner string) *account {
-	b.lastID++
-	a := &account{budget: b, owner: owner, id: b.lastID}
+	a := &account{budget: b, owner: owner}
 	b.accounts = append(b.accounts, a)
 	return a
 }

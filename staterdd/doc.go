@@ -38,6 +38,6 @@
 // so the record path keeps no list. A key is in memory or on disk, never in
 // both to any effect, and is brought back before anything changes it: so the
 // counts stay exact. A Bloom filter keeps new keys from asking the disk. The
-// store also lists the spilled keys by time, and the changed ones, so that
-// neither Expire nor Serialize scans it.
+// store also lists the spilled keys by time, and knows which runs it has written
+// since the last checkpoint, so that neither Expire nor Serialize scans it.
 package staterdd

@@ -74,7 +74,7 @@ func (m *Map[S]) evict(victims *keyList) {
 		return
 	}
 	d := &m.disk
-	d.used = true
+	d.use()
 	d.version++
 	var (
 		buf            [16]byte
@@ -87,10 +87,7 @@ func (m *Map[S]) evict(victims *keyList) {
 		s, dirty := &p.shard.slots[p.index], p.shard.isDirty(p.index)
 		if s.meta&flagStored == 0 {
 			value = m.appendRow(value[:0], key, s, dirty)
-			d.setRow(key, value)
-			if dirty {
-				d.setChange(key, value)
-			}
+			d.check(d.rows.Set(key, value))
 			d.filter.add(p.hash)
 			written, bytes = written+1, bytes+int64(len(key)+len(value))
 		}
@@ -147,7 +144,7 @@ func (m *Map[S]) compact(target int64) {
 func (m *Map[S]) fitFilter(more int, allowance int64) {
 	d, f := &m.disk, &m.disk.filter
 	keys := d.keys + d.markers + more
-	crowded := f.keys+more > 2*f.built
+	crowded := max(f.keys+more, keys) > 2*f.built
 	empty := m.resident()+keys < f.built/4
 	if !crowded && !empty && f.bytes() <= allowance/2 {
 		return
@@ -157,7 +154,7 @@ func (m *Map[S]) fitFilter(more int, allowance int64) {
 	if !d.used || len(f.words) == 0 {
 		return
 	}
-	for stored := range d.scan(d.bounds(rowSpace)) {
-		f.add(m.seed.hash(imageOf(stored[spaceLen:])))
+	for key := range d.scan(d.rows.Rows(nil)) {
+		f.add(m.seed.hash(imageOf(key)))
 	}
 }

@@ -8,7 +8,7 @@ func (m *Map[S]) admit(key []byte) place[S] {
 	if m.gauge.recent = k; p.index >= 0 {
 		p.shard.slots[p.index].meta &^= maskAge
 	} else if m.disk.mayHave(p.hash) {
-		c := m.disk.cursor(m.disk.bounds(rowSpace))
+		c := m.disk.rows.Rows(nil)
 		defer c.Close()
 		m.load(c, key)
 		p = m.locate(k, p.hash, key)
@@ -27,7 +27,7 @@ func (m *Map[S]) fetch(missing *keyList) {
 		return
 	}
 	missing.sort()
-	c := m.disk.cursor(m.disk.bounds(rowSpace))
+	c := m.disk.rows.Rows(nil)
 	defer c.Close()
 	var buf [16]byte
 	for _, k := range missing.keys {
@@ -39,8 +39,7 @@ func (m *Map[S]) fetch(missing *keyList) {
 func (m *Map[S]) load(c Cursor, key []byte) {
 	d := &m.disk
 	d.reads++
-	d.key = d.appendRowKey(d.key[:0], key)
-	value, err := c.Find(d.key)
+	value, err := c.Find(key)
 	if d.check(err); value == nil {
 		return
 	}
@@ -80,9 +79,9 @@ func (m *Map[S]) readEntry(key []byte, r row, e *Entry[S]) bool {
 // peekDisk is Peek for a key that has no slot.
 func (m *Map[S]) peekDisk(key []byte) (Entry[S], bool) {
 	d := &m.disk
-	c := d.cursor(d.bounds(rowSpace))
+	c := d.rows.Rows(nil)
 	defer c.Close()
-	value, err := c.Find(d.appendRowKey(nil, key))
+	value, err := c.Find(key)
 	d.check(err)
 	e := Entry[S]{Time: NoTime}
 	ok := value != nil && m.readEntry(key, parseRow(value), &e)

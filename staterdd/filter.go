@@ -7,7 +7,8 @@ import "math/bits"
 // every key through.
 type filter struct {
 	words []uint64
-	// built counts the keys that it was made for, and keys all additions.
+	// built counts the keys that it was made for, and keys the additions that
+	// changed it.
 	built, keys int
 }
 
@@ -27,9 +28,12 @@ func (f *filter) locate(h uint64) (word *uint64, mask uint64) {
 }
 
 func (f *filter) add(h uint64) {
-	if f.keys++; len(f.words) > 0 {
-		word, mask := f.locate(h)
+	if len(f.words) == 0 {
+		return
+	}
+	if word, mask := f.locate(h); *word&mask != mask {
 		*word |= mask
+		f.keys++
 	}
 }
 

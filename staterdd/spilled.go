@@ -22,8 +22,8 @@ func (m *Map[S]) sortedWithDisk(list *keyList, yield func([]byte, Entry[S]) bool
 		rest = rest[1:]
 		return k.hidden || visit(list.bytes(k, &buf))
 	}
-	for stored, value := range d.scan(d.bounds(rowSpace)) {
-		key, order := stored[spaceLen:], -1
+	for key, value := range d.scan(d.rows.Rows(nil)) {
+		order := -1
 		for order < 0 && len(rest) > 0 {
 			if order = bytes.Compare(list.bytes(rest[0], &buf), key); order <= 0 && !visitListed() {
 				return
@@ -64,8 +64,7 @@ func (m *Map[S]) expireLimited(due *keyList, before int64, fn func([]byte, Entry
 	if earliest := d.earliest; earliest < before {
 		d.flush()
 		d.earliest = NoTime
-		_, end := d.bounds(timeSpace)
-		for stored := range d.scan(d.appendTimeKey(nil, earliest, nil), end) {
+		for stored := range d.scan(d.times.Rows(d.timeKey(earliest, nil))) {
 			time, key := splitTimeKey(stored)
 			if time >= before {
 				d.earliest = min(d.earliest, time)
@@ -125,28 +124,30 @@ func (m *Map[S]) listIfLacking(missing *keyList, key []byte) {
 // It comes first, while the markers in memory still override their rows.
 func (m *Map[S]) serializeDisk(full bool, write func([]byte, *Entry[S]) error) error {
 	d := &m.disk
-	from, to := d.bounds(rowSpace)
-	changes, changesEnd := d.appendChangeKey(nil, d.pass, nil), d.appendChangeKey(nil, d.pass+1, nil)
-	if !full || write == nil {
-		from, to = changes, changesEnd
-	}
 	if d.markers > 0 || write != nil && (full || d.changed > 0) {
-		if err := m.serializeRange(from, to, full, write); err != nil {
+		if err := m.serializeRows(full && write != nil, write); err != nil {
 			return err
 		}
 	}
-	if d.listed {
-		d.in(&d.changes).DeleteRange(changes, changesEnd)
-	}
+	d.rows.Mark()
 	d.pass++
-	d.markers, d.changed, d.listed = 0, 0, false
+	d.markers, d.changed = 0, 0
 	return nil
 }
 
-func (m *Map[S]) serializeRange(from, to []byte, full bool, write func([]byte, *Entry[S]) error) error {
+func (m *Map[S]) serializeRows(full bool, write func([]byte, *Entry[S]) error) error {
+	var rows Cursor
+	if full {
+		rows = m.disk.rows.Rows(nil)
+	} else {
+		rows = m.disk.rows.SinceMark()
+	}
 	var entry Entry[S]
-	for stored, value := range m.disk.scan(from, to) {
-		key, r := stored[len(from):], parseRow(value)
+	for key, value := range m.disk.scan(rows) {
+		r := parseRow(value)
+		if !full && r.pass != m.disk.pass {
+			continue
+		}
 		if _, p := m.locateBytes(key); p.index >= 0 {
 			continue
 		}

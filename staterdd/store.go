@@ -3,41 +3,41 @@ package staterdd
 // Spill is a place for state that does not fit in memory. Package
 // staterdd/spill has the one that programs use.
 type Spill interface {
-	// Open returns an empty store that takes about this many bytes of memory,
-	// and none until it is first written to.
+	// Open returns an empty store that keeps up to this many bytes in memory.
 	Open(memory int64) (Store, error)
 }
 
-// Store is scratch space for rows in key order. It is safe for concurrent use.
-// Once it has lost anything, every call fails.
+// Store is scratch space for trees of rows. It is safe for concurrent use. Once
+// it has lost anything, all reading and writing fails.
 type Store interface {
-	// NewBatch returns an empty batch.
-	NewBatch() Batch
-	// Rows returns a cursor over the rows from one key up to but not including
-	// another, as they are now.
-	Rows(from, to []byte) (Cursor, error)
+	// NewTree returns a tree with no rows.
+	NewTree() Tree
 	// Size returns the bytes of disk in use.
 	Size() int64
-	// Suspend gives up memory and goroutines until the store is next used.
-	Suspend()
-	// Close discards the rows. Like Suspend, it takes effect once no call is in
-	// progress and no cursor is open.
+	// Close discards the rows.
 	Close()
 }
 
-// Batch collects changes to a [Store]. It copies its arguments.
-type Batch interface {
-	Set(key, value []byte)
-	Delete(key []byte)
-	// DeleteRange deletes from one key up to but not including another.
-	DeleteRange(from, to []byte)
-	// Len returns the bytes collected.
-	Len() int
-	// Commit applies the changes in order, and ends the batch.
-	Commit() error
+// Tree is rows in key order. Any number of goroutines may open and use cursors
+// at once; every other method needs the tree to itself. A cursor sees what had
+// been flushed when it was opened, and nothing that is done later.
+type Tree interface {
+	// Set and Delete copy their arguments. They are fastest when the keys rise.
+	Set(key, value []byte) error
+	Delete(key []byte) error
+	// Flush makes all changes visible to new cursors.
+	Flush() error
+	// Rows returns a cursor whose Next starts at a key.
+	Rows(from []byte) Cursor
+	// SinceMark returns a cursor over the rows flushed since the last Mark, and
+	// perhaps others. Reading it costs no more than writing them did.
+	SinceMark() Cursor
+	Mark()
+	// Discard deletes all rows.
+	Discard()
 }
 
-// Cursor reads a [Store], with Next or with Find but not both. What it returns
+// Cursor reads a [Tree], with Next or with Find but not both. What it returns
 // is valid until its next call.
 type Cursor interface {
 	// Next returns the following row, or a nil key after the last.

@@ -149,7 +149,7 @@ func (t *Table[K, S]) Restore(p int, rows []*checkpoint.Row) error {
 		if err := t.restoreInMemory(m, slice); err != nil {
 			return err
 		}
-		m.disk.commit(&m.disk.rows)
+		m.disk.flush()
 		m.gauge.calls += len(slice)
 		rows = rows[len(slice):]
 	}

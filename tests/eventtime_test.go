@@ -344,7 +344,7 @@ func TestTimersListsAndMapsMatchABruteForceModel(t *testing.T) {
 		h := dstreamtest.New(t, time.Second, func(_ *dstream.Context, in *dstream.DStream[stamped]) dstream.Stream[string] {
 			op = dstream.TransformWithState(byStamp(in), scriptedProcessor())
 			return op
-		}, dstream.WithDrain(), dstream.WithSkipBadRecords(), dstream.WithPartitions(1+int(seed%4)))
+		}, append(spillingIf(t, seed%5 == 0), dstream.WithDrain(), dstream.WithSkipBadRecords(), dstream.WithPartitions(1+int(seed%4)))...)
 		models := []keyModel{{}, {}, {}}
 		for i, batch := range append(batches, nil) {
 			var got, want []string

@@ -108,6 +108,7 @@ func bytesUnder(dir string) (size int64) {
 // TestDemoKeepsWithinItsMemoryLimit counts MEMORY_WORDS distinct words under a
 // limit of MEMORY_LIMIT_MIB, through a kill and a restart.
 func TestDemoKeepsWithinItsMemoryLimit(t *testing.T) {
+	longMemoryTest(t)
 	words, limit := numberFromEnv(t, "MEMORY_WORDS", "2500000"), numberFromEnv(t, "MEMORY_LIMIT_MIB", "32")
 	dir := t.TempDir()
 	in := func(name string) string { return filepath.Join(dir, name) }
@@ -140,34 +141,43 @@ func TestDemoKeepsWithinItsMemoryLimit(t *testing.T) {
 	assert.Empty(t, left)
 }
 
-// TestSoakOfEverNewKeys runs for SOAK_MINUTES, in batches of 10,000 new keys
-// that time out after 50 batches. Memory and disk must not grow meanwhile.
-func TestSoakOfEverNewKeys(t *testing.T) {
-	span := time.Duration(numberFromEnv(t, "SOAK_MINUTES", "0")) * time.Minute
-	if span == 0 {
-		t.Skip("set SOAK_MINUTES to run it")
-	}
-	const perBatch, warmUp = 10_000, 200
+// TestEverNewKeysLeaveMemoryAndDiskFlat feeds batches of 10,000 new keys that time
+// out after 50 batches. It runs live for SOAK_MINUTES, two batches a second, or
+// else 400 batches back to back.
+func TestEverNewKeysLeaveMemoryAndDiskFlat(t *testing.T) {
+	longMemoryTest(t)
+	const perBatch, warmUp, interval = 10_000, 100, 500 * time.Millisecond
+	ctx, source := t.Context(), &pressedSource{bounded: true, batches: 400}
 	checkpoints, samples := t.TempDir(), map[string][]int64{}
-	ctx, cancel := context.WithTimeout(t.Context(), span)
-	defer cancel()
-	ssc := dstream.NewContext(time.Second, append(spillingAt(8<<20, t.TempDir()),
-		dstream.WithCheckpointDir(checkpoints), dstream.WithMaxBatchRecords(perBatch),
+	if span := time.Duration(numberFromEnv(t, "SOAK_MINUTES", "0")) * time.Minute; span > 0 {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, span)
+		defer cancel()
+		source = new(pressedSource)
+	}
+	ssc := dstream.NewContext(interval, append(spillingAt(8<<20, t.TempDir()),
+		dstream.WithCheckpointDir(checkpoints), dstream.WithMaxBatchRecords(1),
 		dstream.WithListener(dstream.Listener{OnBatch: func(info dstream.BatchInfo) {
-			if figures := stateFigures(info); info.Number > warmUp && info.Number%7 == 0 {
+			if figures := stateFigures(info); info.Number > warmUp {
 				for name, bytes := range map[string]int64{
 					"state in memory": figures.Bytes, "resident size": residentBytes(os.Getpid(), "VmRSS"),
-					"spill files": figures.SpilledBytes, "checkpoint": bytesUnder(checkpoints),
+					"spill file": figures.SpilledBytes, "checkpoint": bytesUnder(checkpoints),
 				} {
 					samples[name] = append(samples[name], bytes)
 				}
 			}
 		}}))...)
-	source := &pressedSource{bounded: true}
-	pairs := dstream.MapToPair(dstream.FromSource[int](ssc, source), func(i int) (string, bool) {
-		return strconv.FormatUint(uint64(uint32(len(source.limits)*perBatch+i)*wordScatter), 36), false
+	pairs := dstream.FlatMapTo(dstream.FromSource[int](ssc, source), func(_ int, emit func(dstream.Pair[string, bool])) {
+		for i := range perBatch {
+			emit(dstream.Pair[string, bool]{Key: strconv.FormatUint(uint64(uint32(len(source.limits)*perBatch+i)*wordScatter), 36)})
+		}
 	})
-	dstream.MapWithState(pairs, statespec.Function(countOrRemove).Timeout(50*time.Second)).State()
+	dstream.MapWithState(pairs, statespec.Function(func(_ string, _ bool, s *statespec.State[int]) (int, bool) {
+		if !s.IsTimingOut() {
+			s.Update(1)
+		}
+		return 0, false
+	}).Timeout(50*interval)).State()
 	require.NoError(t, ssc.Run(ctx))
 
 	t.Logf("%d keys", len(source.limits)*perBatch)

@@ -27,6 +27,14 @@ func spillingAt(limit int64, dir string) []dstream.Option {
 	return []dstream.Option{dstream.WithMemoryLimit(limit), dstream.WithSpill(spill.Dir(dir))}
 }
 
+// spillingIf returns the options under which all state spills, or none.
+func spillingIf(t *testing.T, wanted bool) []dstream.Option {
+	if !wanted {
+		return nil
+	}
+	return spillingAt(1, t.TempDir())
+}
+
 // stateFigures adds up the figures of all operators.
 func stateFigures(info dstream.BatchInfo) (total staterdd.Stats) {
 	for _, op := range info.Operators {

@@ -1,12 +1,14 @@
-// Package spill lets a job keep more state than its memory limit, in a Pebble
-// store on local disk. Only programs that import it link Pebble.
+// Package spill lets a job keep more state than its memory limit, in a scratch
+// file on local disk.
 //
 //	ssc := dstream.NewContext(time.Second,
 //		dstream.WithMemoryLimit(256<<20),
 //		dstream.WithSpill(spill.Dir("/var/tmp/myjob")))
 //
 // What spills is scratch. It is never synced and never read by a later run,
-// which restores from the checkpoint.
+// which restores from the checkpoint. So the store needs no log, no manifest and
+// no goroutine: what a partition evicts is written as one sorted run, and the
+// task that wrote it merges it with earlier ones once they are no larger.
 //
 // Spark has no equivalent: its state has to fit in the executors' memory.
 package spill
@@ -24,29 +26,30 @@ import (
 // anything else. The empty path stands for [os.TempDir]. Use a real disk: files
 // on tmpfs take memory.
 //
-// The files are unlinked as soon as they are open, so the system takes their
-// space back however the process ends. They count in df, but du does not see
-// them; the SpilledBytes of an operator's figures have their size.
+// The file is unlinked as soon as it is open, so the system takes its space
+// back however the process ends. It counts in df, but du does not see it; the
+// SpilledBytes of the operators' figures add up to its size.
 func Dir(path string) staterdd.Spill { return dir(path) }
 
 type dir string
 
 func (d dir) Open(memory int64) (staterdd.Store, error) {
 	path, err := filepath.Abs(cmp.Or(string(d), os.TempDir()))
+	var file *os.File
 	if err == nil {
-		err = prepare(path)
+		file, err = prepare(path)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("directory %s: %w; name one that can be written to", path, err)
 	}
-	return newStore(path, memory, func() (scratchFile, error) { return createUnlinked(path) }), nil
+	return newStore(path, memory, file), nil
 }
 
-// prepare makes sure that files can be made in a directory, and removes any
+// prepare makes the scratch file in a directory, and removes any
 // that a process died too soon to unlink.
-func prepare(path string) error {
+func prepare(path string) (*os.File, error) {
 	if err := os.MkdirAll(path, 0o700); err != nil {
-		return err
+		return nil, err
 	}
 	entries, _ := os.ReadDir(path) // it need not be readable
 	for _, entry := range entries {
@@ -54,9 +57,5 @@ func prepare(path string) error {
 			_ = os.Remove(filepath.Join(path, entry.Name())) // it may be another user's
 		}
 	}
-	f, err := createUnlinked(path)
-	if err != nil {
-		return err
-	}
-	return f.Close()
+	return createUnlinked(path)
 }

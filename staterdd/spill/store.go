@@ -3,56 +3,67 @@ package spill
 import (
 	"errors"
 	"fmt"
+	"io"
+	"os"
+	"slices"
 	"sync"
 	"sync/atomic"
 
-	"github.com/cockroachdb/pebble/v2"
-	"github.com/cockroachdb/pebble/v2/vfs"
+	"github.com/trackstate/trackstate/staterdd"
 )
 
-// maxOverlap is the most runs that may wait for compaction. Each one slows reads.
-const maxOverlap = 12
+// extentBytes is the unit in which the file is given out.
+const extentBytes = 32 << 10
 
 var errClosed = errors.New("the store is closed")
 
-// store is a staterdd.Store in a Pebble database, which is opened on first use.
-type store struct {
-	path   string
-	memory int64
-	fs     *scratchFS
-
-	use        sync.Mutex // guards the next three; Pebble's callbacks never take it
-	db         *pebble.DB
-	users      int
-	suspending bool
-
-	failure   atomic.Pointer[error]
-	unflushed atomic.Int64
-
-	mu      sync.Mutex
-	changed sync.Cond // on a failure, or a rise in shape
-	// shape counts flushes and compactions; goodShape is its value when the runs
-	// were last found to be few enough.
-	shape, goodShape int
+// scratchFile is the part of an *os.File that a store uses.
+type scratchFile interface {
+	io.WriterAt
+	io.ReaderAt
+	io.Closer
+	Truncate(size int64) error
 }
 
-func newStore(path string, memory int64, create func() (scratchFile, error)) *store {
-	s := &store{path: path, memory: memory}
-	s.changed.L = &s.mu
-	s.fs = &scratchFS{FS: vfs.NewMem(), create: create, fail: s.fail, tables: map[string]*table{}}
+// store is a staterdd.Store in one file, whose extents hold the runs of all trees.
+type store struct {
+	path    string
+	file    scratchFile
+	failure atomic.Pointer[error]
+	// spare is the memory left for keeping index blocks, of most.
+	spare atomic.Int64
+	most  int64
+
+	mu    sync.Mutex
+	taken []bool // for each extent of the file
+	free  int    // no extent before this one is free
+	end   int    // no extent from this one on is taken
+}
+
+func newStore(path string, memory int64, file scratchFile) *store {
+	s := &store{path: path, file: file, most: memory}
+	s.spare.Store(memory)
 	return s
 }
 
-func (s *store) fail(err error) {
-	err = fmt.Errorf("directory %s: %w; make room there or spill to another, and run again: the checkpoint is unharmed", s.path, err)
-	s.failure.CompareAndSwap(nil, &err)
-	s.reshaped()
+func (s *store) NewTree() staterdd.Tree { return &tree{store: s} }
+
+func (s *store) Size() int64 {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return int64(len(s.taken)) * extentBytes
+}
+
+func (s *store) Close() {
+	s.failure.CompareAndSwap(nil, &errClosed)
+	_ = s.file.Close() // its bytes are no longer wanted
 }
 
 // check returns the store's first failure, which may be err.
 func (s *store) check(err error) error {
 	if err != nil {
-		s.fail(err)
+		failure := fmt.Errorf("directory %s: %w; make room there or spill to another, and run again: the checkpoint is unharmed", s.path, err)
+		s.failure.CompareAndSwap(nil, &failure)
 	}
 	if first := s.failure.Load(); first != nil {
 		return *first
@@ -60,72 +71,51 @@ func (s *store) check(err error) error {
 	return nil
 }
 
-// acquire returns the database, which stays open until release.
-func (s *store) acquire() (*pebble.DB, error) {
-	s.use.Lock()
-	defer s.use.Unlock()
-	err := s.check(nil)
-	if err == nil && s.db == nil {
-		s.db, err = pebble.Open("", s.options())
-	}
-	if err != nil {
-		return nil, s.check(err)
-	}
-	s.users++
-	return s.db, nil
+// checkDirectory fails once the directory is gone. The open file outlives it, but
+// whoever removed it wants the space back, or the volume.
+func (s *store) checkDirectory() error {
+	_, err := os.Stat(s.path)
+	return s.check(err)
 }
 
-func (s *store) release() { s.update(func() { s.users-- }) }
-func (s *store) Suspend() { s.update(func() { s.suspending = true }) }
-
-func (s *store) Close() {
-	s.failure.CompareAndSwap(nil, &errClosed)
-	s.Suspend()
-}
-
-// update makes a change, and shuts the database if that is wanted and possible.
-func (s *store) update(change func()) {
-	s.use.Lock()
-	defer s.use.Unlock()
-	if change(); !s.suspending || s.users > 0 {
-		return
-	}
-	if s.db != nil {
-		// A failure here is for whoever reads next.
-		if s.check(nil) == nil {
-			_ = s.check(s.db.Flush())
-		}
-		_ = s.check(s.db.Close())
-	}
-	if s.db, s.suspending = nil, false; s.check(nil) != nil {
-		s.fs.close()
-	}
-}
-
-func (s *store) reshaped() {
+// take returns the first free extent, which keeps the end of the file free.
+func (s *store) take() uint32 {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.shape++
-	s.changed.Broadcast()
+	if i := slices.Index(s.taken[s.free:], false); i >= 0 {
+		s.free += i
+	} else {
+		s.free, s.taken = len(s.taken), append(s.taken, false)
+	}
+	s.taken[s.free], s.end = true, max(s.end, s.free+1)
+	return uint32(s.free)
 }
 
-// awaitCompactions holds a writer back while compaction is behind.
-func (s *store) awaitCompactions(db *pebble.DB) {
+// give frees extents, and cuts the file once half of it is a free end.
+func (s *store) give(extents []uint32) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	for s.goodShape != s.shape && s.failure.Load() == nil {
-		shape := s.shape
-		s.mu.Unlock() // Pebble holds its own lock when it calls reshaped
-		m := db.Metrics()
-		s.mu.Lock()
-		if m.Levels[0].Sublevels <= maxOverlap || m.Compact.NumInProgress == 0 {
-			s.goodShape = shape
-			return
-		}
-		for s.shape == shape {
-			s.changed.Wait()
-		}
+	for _, e := range extents {
+		s.taken[e], s.free = false, min(s.free, int(e))
+	}
+	for s.end > 0 && !s.taken[s.end-1] {
+		s.end--
+	}
+	if s.end == 0 || 2*s.end+leastCut < len(s.taken) {
+		s.taken, s.free = s.taken[:s.end], min(s.free, s.end)
+		_ = s.check(s.file.Truncate(int64(s.end) * extentBytes)) // the next call returns it
 	}
 }
 
-func (s *store) Size() int64 { return s.fs.size.Load() + s.unflushed.Load() }
+// leastCut keeps a small file from being cut and grown by turns.
+const leastCut = 8
+
+// lend reports whether an index block may stay in memory. The lowest blocks of
+// an index are many and save one read each, so they leave some for the others.
+func (s *store) lend(bytes int64, lowest bool) bool {
+	if left := s.spare.Add(-bytes); left < 0 || lowest && left < s.most/4 {
+		s.spare.Add(bytes)
+		return false
+	}
+	return true
+}

@@ -22,6 +22,16 @@ type memoryRun struct {
 	state staterdd.Stats
 }
 
+// memoryScale is a hundredth with -short, which only shows that the benchmarks work.
+func memoryScale() float64 {
+	if testing.Short() {
+		return 0.01
+	}
+	return 1
+}
+
+func memoryScaled(n int) int { return int(float64(n) * memoryScale()) }
+
 func spillingAt(b *testing.B, limit int64) []dstream.Option {
 	return []dstream.Option{dstream.WithMemoryLimit(limit), dstream.WithSpill(spill.Dir(b.TempDir()))}
 }
@@ -36,11 +46,11 @@ func (r *memoryRun) watch() dstream.Option {
 }
 
 func runCountWith(b *testing.B, options ...dstream.Option) (r memoryRun) {
-	w, err := kit.NewWorkload("count", 1, "")
+	w, err := kit.NewWorkload("count", memoryScale(), "")
 	require.NoError(b, err)
 	r.Report, err = job.Run(w, b.TempDir(), append(options, r.watch())...)
 	require.NoError(b, err)
-	require.Equal(b, "e024aa1a6e4a6e71", r.Checksum)
+	require.Equal(b, map[float64]string{1: "e024aa1a6e4a6e71", 0.01: "a0ab778504dd8060"}[memoryScale()], r.Checksum)
 	return r
 }
 
@@ -62,7 +72,7 @@ func BenchmarkMemoryLimitNeverReached(b *testing.B) {
 func BenchmarkMemoryQuarterOfCount(b *testing.B) {
 	free := runCountWith(b)
 	for b.Loop() {
-		reportSpill(b, free, runCountWith(b, spillingAt(b, free.state.Bytes/4)...), kit.Batches*500_000)
+		reportSpill(b, free, runCountWith(b, spillingAt(b, free.state.Bytes/4)...), kit.Batches*memoryScaled(500_000))
 	}
 }
 
@@ -89,13 +99,14 @@ func zipfKey(rank uint64) string {
 func runZipfWith(b *testing.B, ranks [][]uint32, options ...dstream.Option) (r memoryRun) {
 	var began time.Time
 	var cpu float64
+	keys := uint64(memoryScaled(zipfKeys))
 	ssc := dstream.NewContext(time.Second, append(options, r.watch(), dstream.WithCheckpointDir(b.TempDir()),
 		dstream.WithListener(dstream.Listener{OnStart: func(dstream.StartInfo) { began, cpu = time.Now(), kit.CPUSeconds() }}))...)
 	spec := statespec.Function(func(_ string, n int64, total *statespec.State[int64]) (int64, bool) {
 		total.Update(total.GetOrElse(0) + n)
 		return total.GetOrElse(0), true
 	}).InitialStateFrom(func(yield func(statespec.Initial[string, int64], error) bool) {
-		for rank := uint64(0); rank < zipfKeys && yield(statespec.Initial[string, int64]{Key: zipfKey(rank)}, nil); rank++ {
+		for rank := uint64(0); rank < keys && yield(statespec.Initial[string, int64]{Key: zipfKey(rank)}, nil); rank++ {
 		}
 	})
 	batches := make([][]int, len(ranks))
@@ -120,9 +131,9 @@ func runZipfWith(b *testing.B, ranks [][]uint32, options ...dstream.Option) (r m
 
 // BenchmarkMemoryZipfAtTenTimesTheLimit aims for a third of the unlimited speed.
 func BenchmarkMemoryZipfAtTenTimesTheLimit(b *testing.B) {
-	zipf, ranks := rand.NewZipf(rand.New(rand.NewPCG(1, 2)), zipfExponent, 1, zipfKeys-1), make([][]uint32, zipfBatches)
+	zipf, ranks := rand.NewZipf(rand.New(rand.NewPCG(1, 2)), zipfExponent, 1, uint64(memoryScaled(zipfKeys))-1), make([][]uint32, zipfBatches)
 	for i := range ranks {
-		for range zipfBatchSize {
+		for range memoryScaled(zipfBatchSize) {
 			ranks[i] = append(ranks[i], uint32(zipf.Uint64()))
 		}
 	}
@@ -130,6 +141,6 @@ func BenchmarkMemoryZipfAtTenTimesTheLimit(b *testing.B) {
 	for b.Loop() {
 		limited := runZipfWith(b, ranks, spillingAt(b, free.state.Bytes/10)...)
 		require.Equal(b, free.Outputs, limited.Outputs, "the sum of all totals")
-		reportSpill(b, free, limited, zipfBatches*zipfBatchSize)
+		reportSpill(b, free, limited, zipfBatches*memoryScaled(zipfBatchSize))
 	}
 }
