@@ -21,7 +21,8 @@ func JSONLinesDir[T any](dir string) Sink[T] { return LinesDir(dir, ".jsonl", js
 // exactly once, as a file such as batch-000000000042.txt for the extension
 // ".txt". An empty batch has no file. The results are those files in name
 // order; a reader may move or remove each one as soon as it is there, but must
-// leave the hidden files whose names start with ".trackstate-".
+// leave the hidden files whose names start with ".trackstate-". On a cluster a
+// batch has a file for each partition, such as batch-000000000042.00003.txt.
 //
 // encode appends one record to dst, without a newline. It is called from one
 // goroutine at a time, and its error stops the run.
@@ -33,7 +34,7 @@ func JSONLinesDir[T any](dir string) Sink[T] { return LinesDir(dir, ".jsonl", js
 func LinesDir[T any](dir, extension string, encode func(dst []byte, record T) ([]byte, error)) Sink[T] {
 	store := newDirSink(dir, extension)
 	store.noEncoder = encode == nil
-	return lineSink[T]{store, writeLines(store, encode)}
+	return dirLines[T]{lineSink[T]{store, writeLines(store, encode)}, store, encode}
 }
 
 func newDirSink(dir, extension string) *dirSink {
@@ -82,6 +83,9 @@ func (s *dirSink) Open(ctx context.Context, info SinkInfo) error {
 	if err := s.settle(lastBegun(info)); err != nil {
 		return errors.Join(err, s.Close())
 	}
+	if err := s.sweepParts(); err != nil {
+		return errors.Join(err, s.Close())
+	}
 	return nil
 }
 
@@ -113,7 +117,7 @@ func (s *dirSink) settle(begun uint64) error {
 			return err
 		}
 	}
-	return nil
+	return s.publishParts()
 }
 
 func newestBatchFile(names []string) (newest uint64) {

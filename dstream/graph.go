@@ -1,6 +1,7 @@
 package dstream
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"regexp"
@@ -33,6 +34,8 @@ type vertex struct {
 	register, share func()
 	readers         int
 	sharing         *stage // the one that share added, if any
+	// checkWorker, if set, runs in each worker of a cluster before its first task.
+	checkWorker func(ctx context.Context, jobID string) error
 }
 
 // stage is a scheduler.Stage in the making.

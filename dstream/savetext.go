@@ -9,7 +9,9 @@ import "fmt"
 // Spark equivalent: DStream.saveAsTextFiles, which makes a directory per batch.
 func (d *DStream[T]) SaveAsTextFiles(dir, extension string) Output {
 	store := newDirSink(dir, extension)
-	return connect(d, store.Kind(), store, writeLines(store, func(dst []byte, record T) ([]byte, error) {
-		return fmt.Append(dst, record), nil
-	}))
+	encode := func(dst []byte, record T) ([]byte, error) { return fmt.Append(dst, record), nil }
+	if d.vertex.ssc.isOnCluster() {
+		return connectParts(d, store, encode)
+	}
+	return connect(d, store.Kind(), store, writeLines(store, encode))
 }

@@ -53,6 +53,9 @@ func (d *DStream[T]) SaveTo(sink Sink[T]) Output {
 		out.vertex.require(false, "the sink is nil")
 		return out
 	}
+	if dir, ok := sink.(interface{ connectParts(*DStream[T]) Output }); ok && d.vertex.ssc.isOnCluster() {
+		return dir.connectParts(d)
+	}
 	return connect(d, kind, sink, sink.Write)
 }
 

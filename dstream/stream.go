@@ -145,7 +145,7 @@ func share[T any](d *DStream[T]) {
 // stage to v if the batch would otherwise not be held anywhere. On a cluster it
 // always does, as that stage is what sends the batch to where v runs.
 func collect[T any](v *vertex, in *DStream[T]) func() RDD[T] {
-	if _, remote := v.ssc.cluster(); in.rdd != nil && !remote {
+	if in.rdd != nil && !v.ssc.isOnCluster() {
 		return in.rdd
 	}
 	held := newExchange[T]()

@@ -22,6 +22,11 @@ func (ssc *Context) cluster() (*cluster.Executor, bool) {
 	return executor, ok
 }
 
+func (ssc *Context) isOnCluster() bool {
+	_, ok := ssc.cluster()
+	return ok
+}
+
 // wiring works out, from the way that the primitives were put together, how
 // records go from stage to stage:
 //
@@ -66,6 +71,9 @@ func (ssc *Context) wire(live []*vertex) error {
 }
 
 func (w *wiring) addVertex(v *vertex) {
+	if v.checkWorker != nil {
+		w.Checks = append(w.Checks, v.checkWorker)
+	}
 	var shuffled []int
 	for _, s := range v.stages {
 		own := cluster.Wiring{Follows: func(plan *scheduler.Plan, p int) cluster.Place {

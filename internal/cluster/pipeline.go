@@ -30,6 +30,8 @@ type Pipeline struct {
 	// Stages has an entry for each of the graph's.
 	Stages []Wiring
 	Links  []Link
+	// Checks are made by each worker before its first task.
+	Checks []func(ctx context.Context, jobID string) error
 }
 
 // Wiring says what a stage takes from others and leaves for them.

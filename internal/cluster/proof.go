@@ -11,8 +11,9 @@ import (
 	"github.com/trackstate/trackstate/checkpoint"
 )
 
-// ErrNotShared is for a worker that does not see the driver's checkpoint store.
-var ErrNotShared = errors.New("the checkpoint store is not shared")
+// ErrNotShared is for a worker that does not see the driver's checkpoint store
+// or output directory.
+var ErrNotShared = errors.New("not shared with the driver")
 
 // proof is an object that no other store has, not even a copy made earlier: the
 // run's claim on its epoch.
@@ -36,7 +37,7 @@ func readProof(ctx context.Context, store checkpoint.Store, epoch uint64) (proof
 func (p proof) check(ctx context.Context, store checkpoint.Store, epoch uint64) error {
 	found, err := readProof(ctx, store, epoch)
 	if errors.Is(err, fs.ErrNotExist) || err == nil && !bytes.Equal(found.Content, p.Content) {
-		return fmt.Errorf("%w: %s lacks what the driver has just written there; use S3, or a directory that every host mounts at the same path", ErrNotShared, store)
+		return fmt.Errorf("the checkpoint store %s is %w: it lacks what the driver has just written there; use S3, or a directory that every host mounts at the same path", store, ErrNotShared)
 	}
 	if err != nil {
 		return fmt.Errorf("checkpoint %s: %w", store, err)

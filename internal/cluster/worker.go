@@ -79,7 +79,11 @@ func (w *Worker) vet(ctx context.Context, h *header) error {
 	if shape := w.pipeline.shape(); shape != h.Shape {
 		return fmt.Errorf("the program built another pipeline here (%s) than on the driver (%s); build it from the command line alone, or pass on the environment that it needs", shape, h.Shape)
 	}
-	return h.Proof.check(ctx, w.pipeline.Config.Store, h.Epoch)
+	err := h.Proof.check(ctx, w.pipeline.Config.Store, h.Epoch)
+	for _, check := range w.pipeline.Checks {
+		err = errors.Join(err, check(ctx, h.JobID))
+	}
+	return err
 }
 
 // open opens a source for reading, unless it is open.

@@ -1,0 +1,273 @@
+package dstream
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"net/url"
+	"path/filepath"
+	"strings"
+	"sync"
+
+	"github.com/trackstate/trackstate/internal/cluster"
+	"github.com/trackstate/trackstate/internal/vfs"
+	"github.com/trackstate/trackstate/scheduler"
+)
+
+// partedDir is the directory sink on a cluster, where each task writes its own
+// records to a hidden file under a new name. The driver hears of one such part
+// for each task, however many attempts there were, and then:
+//
+//  1. Writes the list of the batch's parts, and syncs it.
+//  2. Renames the mark to that of the new batch. That commits it.
+//  3. Renames the parts to their final names, in order, and removes the list.
+//
+// So a list for the mark's batch means that step 3 is still to do. Any other
+// list or part is left over.
+type partedDir struct {
+	*dirSink
+	encoding sync.Mutex // as users' encoders are called one at a time
+}
+
+// part is what a task tells the driver of its file.
+type part struct {
+	Name    string
+	Records int
+}
+
+const (
+	partPrefix = ".trackstate-part-"
+	// partChunk is how many records a task encodes at a time.
+	partChunk = 1024
+	// sweepEvery is the number of batches between two listings of the directory.
+	sweepEvery = 100
+)
+
+// dirLines is the sink that LinesDir returns.
+type dirLines[T any] struct {
+	lineSink[T]
+	store  *dirSink
+	encode func(dst []byte, record T) ([]byte, error)
+}
+
+func (s dirLines[T]) connectParts(d *DStream[T]) Output { return connectParts(d, s.store, s.encode) }
+
+// connectParts is connect for a directory sink on a cluster.
+func connectParts[T any](d *DStream[T], to *dirSink, encode func(dst []byte, record T) ([]byte, error)) Output {
+	tasks := func(plan *scheduler.Plan) int { return d.parts(plan) }
+	return (&partedDir{dirSink: to}).connect(d.vertex, tasks, func(t *task, w *partWriter) {
+		var chunk []T
+		line := func(dst []byte, i int) ([]byte, error) { return encode(dst, chunk[i]) }
+		d.read(t, t.Index, func(record T) {
+			if chunk = append(chunk, record); len(chunk) == partChunk {
+				w.write(len(chunk), line)
+				chunk = chunk[:0]
+			}
+		})
+		w.write(len(chunk), line)
+	})
+}
+
+func (s *partedDir) connect(in *vertex, tasks func(*scheduler.Plan) int, write func(*task, *partWriter)) Output {
+	ssc := in.ssc
+	v := ssc.newVertex(s.Kind(), in)
+	v.root, ssc.observed, v.checkWorker = true, true, s.checkShared
+	parts := newExchange[part]()
+	parts.grid.collected = true
+	v.addStage(&stage{tasks: tasks, outputs: []outlet{{parts.grid, nil}}, reads: []*vertex{in}, run: func(t *task) {
+		w := &partWriter{sink: s, task: t}
+		defer w.abandon()
+		write(t, w)
+		fill(parts, t, func(cells [][]part) { cells[0] = w.finish(cells[0]) })
+	}})
+	v.register = func() {
+		ssc.graph.Outputs = append(ssc.graph.Outputs, &scheduler.Output{
+			Name: v.id.Name, Slide: v.slide, Open: s.Open, Close: s.close,
+			Count: func(*scheduler.Run) (records int) {
+				for p := range rddOf(parts).All() {
+					records += p.Records
+				}
+				return records
+			},
+			Write: func(_ context.Context, _ *scheduler.Run, batch Batch) error {
+				return s.commitParts(batch.Number, rddOf(parts).Collect())
+			},
+		})
+	}
+	return Output{v}
+}
+
+// checkShared looks, on a worker, for the mark that the driver has made.
+func (s *partedDir) checkShared(ctx context.Context, jobID string) error {
+	names, err := vfs.From(ctx).ReadDir(s.dir)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	marks := sinkMarks{prefix: s.prefix, job: url.QueryEscape(jobID)}
+	if own, _ := marks.among(names); len(own) == 0 {
+		return s.errNotShared()
+	}
+	return nil
+}
+
+func (s *partedDir) errNotShared() error {
+	return fmt.Errorf("the output directory %s is %w; use one that every host mounts at the same path", s.dir, cluster.ErrNotShared)
+}
+
+func (s *partedDir) commitParts(batch uint64, parts []part) (err error) {
+	defer func() { s.unsettled = err != nil }()
+	if s.unsettled {
+		if err := s.settle(batch); err != nil {
+			return err
+		}
+	}
+	if batch > s.last && len(parts) > 0 {
+		if err := s.list(batch, parts); err != nil {
+			return err
+		}
+		if err := s.move(s.done(s.last), s.path(s.done(batch))); err != nil {
+			return err
+		}
+		s.last = batch
+		if err := s.publishParts(); err != nil {
+			return err
+		}
+	}
+	if batch%sweepEvery == 0 {
+		return s.sweepParts()
+	}
+	return nil
+}
+
+func (s *partedDir) list(batch uint64, parts []part) error {
+	var names strings.Builder
+	for _, p := range parts {
+		// After the commit, a missing part counts as one that has been published.
+		if _, err := s.fs.Stat(filepath.Join(s.dir, p.Name)); errors.Is(err, fs.ErrNotExist) {
+			return s.errNotShared()
+		} else if err != nil {
+			return err
+		}
+		fmt.Fprintln(&names, p.Name)
+	}
+	if err := vfs.RemoveIfExists(s.fs, s.listOf(batch)); err != nil {
+		return err
+	}
+	f, err := s.fs.Create(s.listOf(batch))
+	if err != nil {
+		return err
+	}
+	_, err = io.WriteString(f, names.String())
+	return errors.Join(err, f.Sync(), f.Close(), s.fs.SyncDir(s.dir))
+}
+
+func (s *partedDir) close() (err error) {
+	if !s.unsettled {
+		err = s.sweepParts()
+	}
+	return errors.Join(err, s.Close())
+}
+
+func (s *dirSink) listOf(batch uint64) string {
+	return filepath.Join(s.dir, fmt.Sprintf("%s%d-list", partPrefix, batch))
+}
+
+// publishParts does step 3 for the last committed batch, if that is still to do.
+func (s *dirSink) publishParts() error {
+	list, err := vfs.ReadFile(s.fs, s.listOf(s.last))
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	for i, name := range strings.Fields(string(list)) {
+		final := filepath.Join(s.dir, fmt.Sprintf("batch-%012d.%05d%s", s.last, i, s.extension))
+		if err := s.fs.Rename(filepath.Join(s.dir, name), final); err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return err
+		}
+	}
+	if err := s.fs.SyncDir(s.dir); err != nil {
+		return err
+	}
+	return s.fs.Remove(s.listOf(s.last))
+}
+
+// sweepParts removes what is left over, durably: a list that came back after a
+// crash could otherwise be taken for that of a batch written without parts.
+func (s *dirSink) sweepParts() error {
+	names, err := s.fs.ReadDir(s.dir)
+	if err != nil {
+		return err
+	}
+	for _, name := range names {
+		if strings.HasPrefix(name, partPrefix) {
+			if err := vfs.RemoveIfExists(s.fs, filepath.Join(s.dir, name)); err != nil {
+				return err
+			}
+		}
+	}
+	return s.fs.SyncDir(s.dir)
+}
+
+// partWriter writes one attempt's part. It makes no file if there are no records.
+type partWriter struct {
+	sink  *partedDir
+	task  *task
+	part  part
+	file  vfs.File
+	piece []byte
+}
+
+// write adds n records, of which line encodes one.
+func (w *partWriter) write(n int, line func(dst []byte, i int) ([]byte, error)) {
+	w.encode(n, line)
+	if w.part.Records += n; len(w.piece) >= linePieceBytes {
+		w.flush()
+	}
+}
+
+func (w *partWriter) encode(n int, line func(dst []byte, i int) ([]byte, error)) {
+	w.sink.encoding.Lock()
+	defer w.sink.encoding.Unlock()
+	for i := range n {
+		piece, err := line(w.piece, i)
+		if err != nil {
+			w.task.Label = "" // the record in hand is a later one
+			w.task.Fail(fmt.Errorf("encode record %d of partition %d: %w", w.part.Records+i+1, w.task.Index, err))
+		}
+		w.piece = append(piece, '\n')
+	}
+}
+
+func (w *partWriter) flush() {
+	if w.file == nil {
+		w.part.Name = fmt.Sprintf("%s%d-%s", partPrefix, w.task.Plan.Number, rand.Text())
+		file, err := vfs.From(w.task.Context).Create(filepath.Join(w.sink.dir, w.part.Name))
+		w.task.Check(err)
+		w.file = file
+	}
+	_, err := w.file.Write(w.piece)
+	w.task.Check(err)
+	w.piece = w.piece[:0]
+}
+
+// finish makes the part durable, and appends it to parts unless it is empty.
+func (w *partWriter) finish(parts []part) []part {
+	if w.part.Records == 0 {
+		return parts
+	}
+	w.flush()
+	err := errors.Join(w.file.Sync(), w.file.Close())
+	w.file = nil
+	w.task.Check(err)
+	return append(parts, w.part)
+}
+
+func (w *partWriter) abandon() {
+	if w.file != nil {
+		_ = w.file.Close() // the task has failed already
+	}
+}
