@@ -219,7 +219,13 @@ func explain(text string) error {
 	}
 	text, _, _ = strings.Cut(text, "\n\tat ")
 	text, _, _ = strings.Cut(text, "\nDriver stacktrace:")
-	return fmt.Errorf("spark: %s", strings.TrimSpace(text))
+	switch text = strings.TrimSpace(text); {
+	case strings.Contains(text, "spark.driver.maxResultSize"):
+		text += "; a batch has too much output for the sinks on the driver: write to a directory, use smaller batches, or raise spark.driver.memory"
+	case strings.Contains(text, "spark.rpc.message.maxSize"):
+		text += " The records of a source that cannot replay travel in their task: use smaller batches, or raise that setting"
+	}
+	return fmt.Errorf("spark: %s", text)
 }
 
 func (d *driver) errEnded() error {

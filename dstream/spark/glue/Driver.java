@@ -68,6 +68,8 @@ public final class Driver extends SparkListener {
     try {
       SparkConf conf = new SparkConf();
       DEFAULTS.forEach(conf::setIfMissing);
+      // A result is in the heap twice, so a larger one could exhaust it instead of being refused.
+      conf.setIfMissing("spark.driver.maxResultSize", (Runtime.getRuntime().maxMemory() >> 22) + "m");
       String others = conf.get("spark.extraListeners", "");
       conf.set("spark.extraListeners", Driver.class.getName() + (others.isEmpty() ? "" : "," + others));
       spark = new JavaSparkContext(conf);
