@@ -42,8 +42,8 @@ func (r Row) MarshalText() ([]byte, error) { return []byte(r.String()), nil }
 type Cell struct{ cell tabular.Cell }
 
 // Missing reports whether there is no value: the cell is empty, or holds NA, N/A,
-// #N/A, <NA>, NaN, NaT, null, None, nil, \N, "-" or ".". The methods that parse
-// then return [ErrMissingValue].
+// #N/A, <NA>, NaN, NaT, null, None, nil, \N, "?", a dash or two, or up to three
+// dots. The methods that parse then return [ErrMissingValue].
 func (c Cell) Missing() bool { return c.cell.Missing() }
 
 // String returns the text without its quotes, with accents composed (Unicode NFC).
@@ -53,7 +53,7 @@ func (c Cell) String() string { return c.cell.Text() }
 
 // Number returns a number with all its digits, rewritten as JSON would write it.
 // It accepts either decimal mark, thousands separators, an exponent, a currency
-// sign, and parentheses for a negative amount.
+// sign, and parentheses or a trailing minus for a negative amount.
 func (c Cell) Number() (json.Number, error) {
 	s, err := c.cell.Number()
 	return json.Number(s), err

@@ -38,7 +38,7 @@ func (c Cell) Missing() bool {
 		return false
 	}
 	switch s {
-	case "", "NA", "-", ".", `\N`:
+	case "", "NA", "-", "--", "–", "—", ".", "..", "...", "?", `\N`:
 		return true
 	}
 	for _, word := range [...]string{"na", "n/a", "#n/a", "<na>", "nan", "-nan", "null", "(null)", "none", "nil"} {

@@ -124,7 +124,7 @@ func width(fields []string) int {
 
 // decoration is what SQL shells and Markdown put around a table, and the
 // end-of-file byte of DOS.
-var decoration = regexp.MustCompile("^(\\|? ?:?---[-+|:,;\t ]*|\\(\\d+ rows?( affected)?\\)|```\\w*|\x1a)\\s*$")
+var decoration = regexp.MustCompile("^([|+]? ?:?---[-+|:,;\t ]*|\\(\\d+ rows?( affected)?\\)|```\\w*|\x1a)\\s*$")
 
 // isFiller reports whether a record holds no data. A lone "" does: it is how
 // a table of one column writes a missing value.
@@ -132,7 +132,7 @@ func isFiller(record string, fields []string) bool {
 	if width(fields) == 0 {
 		return len(fields) > 1 || !strings.Contains(record, `"`)
 	}
-	return (strings.HasPrefix(record, "--") || strings.IndexByte("|(`\x1a", record[0]) >= 0) && decoration.MatchString(record)
+	return (strings.HasPrefix(record, "--") || strings.IndexByte("|+(`\x1a", record[0]) >= 0) && decoration.MatchString(record)
 }
 
 var unit = regexp.MustCompile(`^(-|\[[^\d\]].*\]|\([^\d$€£)].*\))?$`)

@@ -159,13 +159,22 @@ var (
 	objectStart = regexp.MustCompile(`^\s*\{\s*["}]`)
 	// documentStart is an array of records, or an object spread over lines.
 	documentStart = regexp.MustCompile(`^\s*(\[\s*[\[{\]]|\{[ \t]*\n\s*")`)
+	// jsonPreamble is what may stand above the first object: a title with a blank line
+	// below it, and comments. Other text there may be a damaged record.
+	jsonPreamble = regexp.MustCompile(`^(?:(?:[^{}"\n]*\n){0,10}[ \t]*\n)?(?:(?:#|//)[^{}\n]*\n)*`)
 )
+
+// isJSONFiller reports whether a line is blank, a code fence or the like.
+func isJSONFiller(line string) bool {
+	line = strings.TrimSpace(line)
+	return line == "" || line[0] != '{' && decoration.MatchString(line)
+}
 
 // looksLikeJSON holds if the first line is an object, or most of the first few.
 func looksLikeJSON(head string) bool {
 	lines, objects := 0, 0
 	for line := range strings.Lines(head) {
-		if strings.TrimSpace(line) == "" {
+		if isJSONFiller(line) {
 			continue
 		}
 		if lines++; objectStart.MatchString(line) {

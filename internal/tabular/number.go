@@ -45,7 +45,8 @@ type numeral struct {
 
 var groupSpaces = strings.NewReplacer("\u00a0", " ", "\u202f", " ", "\u2009", " ", "'", " ", "’", " ")
 
-const currency = "$€£¥₹ \u00a0"
+// currency also has the spaces and the invisible marks that may stand around a number.
+const currency = "$€£¥₹ \u00a0\u202f\u200b\u200e\u200f"
 
 func splitNumber(s string) (n numeral, ok bool) {
 	s = strings.Trim(s, currency)
@@ -56,6 +57,8 @@ func splitNumber(s string) (n numeral, ok bool) {
 		n.negative, s = true, s[1:]
 	case strings.HasPrefix(s, "−"):
 		n.negative, s = true, s[len("−"):]
+	case strings.HasSuffix(s, "-") && !strings.HasSuffix(s, ".-") && !strings.HasSuffix(s, ",-"): // as SAP writes; 5,- is a price
+		n.negative, s = true, s[:len(s)-1]
 	default:
 		s = strings.TrimPrefix(s, "+")
 	}

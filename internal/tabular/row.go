@@ -135,7 +135,7 @@ func (t *table) rows(c textio.Chunk, keep bool, yield func(line int64, r Row, ba
 		case !ok:
 			bad = textio.ErrQuote
 		case t.JSON:
-			if skip = strings.TrimSpace(record) == ""; !skip {
+			if skip = isJSONFiller(record); !skip {
 				row.fields, bad = objects.parse(store.scratch, record)
 			}
 		default:

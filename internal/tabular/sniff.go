@@ -40,14 +40,15 @@ func (o *Options) Sniff(head string, rest textio.Rest) (textio.Layout, error) {
 	if documentStart.MatchString(head) {
 		return textio.Layout{}, errDocument
 	}
-	if !looksLikeJSON(head) {
+	preamble := jsonPreamble.FindString(head)
+	if !looksLikeJSON(head[len(preamble):]) {
 		return o.sniffCSV(head, rest)
 	}
-	d, err := o.sniffJSON(head, rest)
+	d, err := o.sniffJSON(head[len(preamble):], rest)
 	if err != nil {
 		return textio.Layout{}, err
 	}
-	return d.layout(0, textio.Quoting{})
+	return d.layout(strings.Count(preamble, "\n"), textio.Quoting{})
 }
 
 var sepLine = regexp.MustCompile(`^"?(?i:sep)=([[:punct:]\t])"?[,;\t ]*\n`)

@@ -13,6 +13,7 @@ type evidence struct {
 	// numbers and network addresses look the same, so it speaks only for its column.
 	impliedPoint, impliedComma bool
 	small, large               bool // a bare whole number below 1000, or not
+	round                      bool // a number such as 12.000 or 1.250
 	dayFirst, monthFirst       bool
 }
 
@@ -32,6 +33,9 @@ func (e *evidence) add(value string) {
 	mark, occurs := n.mark()
 	if mark == markUnknown {
 		e.small, e.large = e.small || len(n.digits) <= 3, e.large || len(n.digits) > 3
+	}
+	if mark == markEither && strings.Contains(n.digits, ".") && strings.HasSuffix(n.digits, "0") {
+		e.round = true
 	}
 	if mark == markUnknown || mark == markEither {
 		return
@@ -71,6 +75,9 @@ func (e evidence) style(table evidence, delimiter byte) style {
 		return style{Dates: dates}
 	case delimiter == ',' && e.small && !e.large:
 		return style{'.', '.', dates}
+	case delimiter != ',' && mark == 0 && e.round && e.small && !e.large:
+		// Whoever writes twelve as 12.000 would also write 345.000, and not 345.
+		return style{Dates: dates}
 	case delimiter == ',' || delimiter != ';' && !table.comma:
 		return style{cmp.Or(mark, '.'), mark, dates}
 	}

@@ -53,6 +53,7 @@ func pairs(o Options, text string) string {
 }
 
 func TestSavedFormsGiveTheSameRows(t *testing.T) {
+	const objects = `{"site":"A","wind_gust":1234.5}` + "\n" + `{"site":"B","wind_gust":null}` + "\n" + `{"site":"C","wind_gust":2}` + "\n"
 	for name, text := range map[string]string{
 		"clean":             "site,wind_gust\nA,1234.5\nB,\nC,2\n",
 		"header spelling":   " Site , Wind Gust \nA,1234.5\nB,NA\nC,2",
@@ -73,6 +74,11 @@ func TestSavedFormsGiveTheSameRows(t *testing.T) {
 		"R write.table":     "\"site\" \"wind.gust\"\n\"1\" \"A\" 1234.5\n\"2\" \"B\" NA\n\"3\" \"C\" 2\n",
 		"NumPy":             "# site,wind_gust\nA,1234.5\nB,nan\nC,2\n",
 		"psql":              " site | wind_gust \n------+-----------\n A    |    1234.5\n B    |          \n C    |         2\n(3 rows)\n\n",
+		"mysql":             "+------+-----------+\n| site | wind_gust |\n+------+-----------+\n| A | 1234.5 |\n| B | NULL |\n| C | 2 |\n+------+-----------+\n",
+		"World Bank":        "site,wind_gust\nA,1234.5\nB,..\nC,2\n",
+		"typed dash":        "site,wind_gust\nA,1234.5\nB,—\nC,2\n",
+		"titled JSON":       "Wind, by site\n\n// exported today\n" + objects,
+		"fenced JSON":       "```json\n" + objects + "```\n",
 		"joined files":      "site,wind_gust\nA,1234.5\n\ufeffsite,wind_gust\nB,\nC,2\n",
 		"JSON Lines":        `{"site":"A","wind_gust":1234.5}` + "\n\n" + `{"site":"B"}` + "\n" + ` { "Wind Gust" : "2", "site":"\u0043" }`,
 		"Python's JSON":     `{"site":"A","wind_gust":1234.5}` + "\n" + `{"site":"B","wind_gust":NaN}` + "\n" + `{"site":"C","wind_gust":2}`,
@@ -90,6 +96,7 @@ func TestWhatCannotBeReadNamesItsOption(t *testing.T) {
 		{"site;wind_gust\nA;1,234\n", "set DecimalComma", Options{Decimal: ','}, "A=1.234"},
 		{"site;wind_gust\nA;1.234\n", "set DecimalComma", Options{Decimal: ','}, "A=1234"},
 		{"site,wind_gust\nA,\"1,234\"\n", "set DecimalComma", Options{Decimal: '.'}, "A=1234"},
+		{"site\twind_gust\nA\t12.000\nB\t345\n", "set DecimalComma", Options{Decimal: ','}, "A=12000 B=345"},
 		{"site:wind_gust\nA:1\n", "set Delimiter", Options{Delimiter: ':'}, "A=1"},
 		{"A,1\nB,2\n", "set Header", Options{Header: []string{"site", "wind_gust"}}, "A=1 B=2"},
 		{"site,wind_gust\nA,1\nB\n", "line 3: the row \"B\" has only 1", Options{Ragged: true}, "A=1 B="},
@@ -104,15 +111,18 @@ func TestWhatCannotBeReadNamesItsOption(t *testing.T) {
 
 func TestMalformedInputIsNamed(t *testing.T) {
 	for text, message := range map[string]string{
-		"Title\n\nsite,wind,x\nA,1,2\nB,2,3\n":  `unknown column "wind_gust": the columns are "site", "wind", "x"`,
-		"Title;;\n;place;n\n0;A;1\n":            `the columns are "place", "n"`,
-		"site,site,wind_gust\nA,B,1\n":          "fits columns 1 and 2",
-		"site,wind_gust\nA,1,5\nB,2,5\n":        "line 2: the row has 3 fields and the header 2",
-		"[\n{\"site\":\"A\"}\n]":                "one JSON document",
-		"{\n  \"site\": \"A\"\n}":               "one JSON document",
-		`{"site":"A","wind_gust":1}` + "\n{\"s": "line 2: the record",
-		`{"site":"A","wind_gust":1}` + "\n7":    "not a JSON object",
-		`{"site":"A","wind_gust":true}`:         `"true" is not a number`,
+		"Title\n\nsite,wind,x\nA,1,2\nB,2,3\n":             `unknown column "wind_gust": the columns are "site", "wind", "x"`,
+		"Title;;\n;place;n\n0;A;1\n":                       `the columns are "place", "n"`,
+		"site,site,wind_gust\nA,B,1\n":                     "fits columns 1 and 2",
+		"site,wind_gust\nA,1,5\nB,2,5\n":                   "line 2: the row has 3 fields and the header 2",
+		"[\n{\"site\":\"A\"}\n]":                           "one JSON document",
+		"{\n  \"site\": \"A\"\n}":                          "one JSON document",
+		`{"site":"A","wind_gust":1}` + "\n{\"s":            "line 2: the record",
+		`{"site":"A","wind_gust":1}` + "\n7":               "not a JSON object",
+		"gust: 1\n" + `{"site":"A","wind_gust":1}`:         "line 1: the record",
+		"1}\n\n" + `{"site":"A","wind_gust":1}`:            "line 1: the record",
+		"Title\n\n" + `{"site":"A","wind_gust":1}` + "\nx": "line 4: the record",
+		`{"site":"A","wind_gust":true}`:                    `"true" is not a number`,
 	} {
 		assert.Contains(t, pairs(Options{}, text), message)
 	}
@@ -125,6 +135,8 @@ func TestOtherValuesSettleAnAmbiguousNumber(t *testing.T) {
 		"site;x;wind_gust\nA;0,5;1,234\n":                  "A=1.234",
 		"site;x;wind_gust\nA;0.5;1.234\n":                  "A=1.234",
 		"site\tip\twind_gust\nA\t192.168.100.200\t1.234\n": "A=1.234",
+		"site\twind_gust\nA\t1.234\nB\t5\n":                "A=1.234 B=5",
+		"site\twind_gust\nA\t1.230\nB\t5.000\n":            "A=1.230 B=5.000",
 		"site,wind_gust\nA,1.234\n":                        "A=1.234",
 		"site,wind_gust\nA,\"1,234\"\nB,999\n":             "A=1234 B=999",
 		"site,wind_gust\nA,\"1,234\"\nB,\"0,25\"\n":        "A=1.234 B=0.25",
