@@ -59,6 +59,14 @@ func parseBroker(flag, location string) (*brokerURL, error) {
 	return u, u.set(flag, settings)
 }
 
+// withoutCredentials makes a misplaced argument fit for a message.
+func withoutCredentials(arg string) string {
+	if s := scheme(arg); s != "" {
+		return s + "://..."
+	}
+	return arg
+}
+
 func (u *brokerURL) set(flag string, settings url.Values) error {
 	text := func(to *string) func(string) error {
 		return func(value string) error {

@@ -16,6 +16,9 @@ type input struct {
 	follow      bool
 	onBadRecord string
 	deadLetter  string
+	text        textFlags
+
+	fileOptions []dstream.FileOption // what the flags mean for a source of text; set by check
 }
 
 func (in *input) register(fs *pflag.FlagSet) {
@@ -24,10 +27,17 @@ func (in *input) register(fs *pflag.FlagSet) {
 	fs.BoolVar(&in.follow, "follow", false, "keep waiting for more input instead of ending at its present end")
 	fs.StringVar(&in.onBadRecord, "on-bad-record", "fail", "the `POLICY` for a record that cannot be read: fail or skip")
 	fs.StringVar(&in.deadLetter, "dead-letter", "", "append bad records to `FILE` as JSON Lines, and skip them")
+	in.text.register(fs)
 }
 
 // check settles where the input is, and returns the options that it implies.
-func (in *input) check(j *job) ([]dstream.Option, error) {
+func (in *input) check(j *job) (_ []dstream.Option, err error) {
+	if in.fileOptions, err = in.text.options(); err != nil {
+		return nil, err
+	}
+	if in.follow {
+		in.fileOptions = append(in.fileOptions, dstream.Follow())
+	}
 	if in.location == "" {
 		if j.flags.Changed("input") || isInteractive(j.stdin) {
 			return nil, usagef("no input; give --input FILE, or pipe something in")
@@ -68,23 +78,15 @@ func scheme(location string) string {
 // isBounded reports whether batches will run back to back.
 func (in *input) isBounded() bool { return !in.follow && scheme(in.location) != "tcp" }
 
-// fileOptions returns what the flags mean for a file source.
-func (in *input) fileOptions() []dstream.FileOption {
-	if in.follow {
-		return []dstream.FileOption{dstream.Follow()}
-	}
-	return nil
-}
-
 // lines returns the input as lines of text, or as a broker's messages.
 func (in *input) lines(j *job, ssc *dstream.Context) (*dstream.DStream[string], error) {
 	switch s := scheme(in.location); {
 	case in.location == "-":
-		return dstream.ReaderStream(ssc, j.stdin), nil
+		return dstream.ReaderStream(ssc, j.stdin, in.fileOptions...), nil
 	case s == "":
-		return dstream.TextFileStream(ssc, in.location, in.fileOptions()...), nil
+		return dstream.TextFileStream(ssc, in.location, in.fileOptions...), nil
 	case s == "tcp":
-		return dstream.SocketTextStream(ssc, strings.TrimPrefix(in.location, "tcp://")), nil
+		return dstream.SocketTextStream(ssc, strings.TrimPrefix(in.location, "tcp://"), in.fileOptions...), nil
 	case s == "kafka" || s == "nats":
 		return brokerMessages(ssc, in.location, in.follow)
 	default:

@@ -93,6 +93,20 @@ var inFlagTerms = strings.NewReplacer(
 	"WithSkipBadRecords", "--on-bad-record skip",
 	"WithDeadLetter", "--dead-letter FILE",
 	"invalid pipeline: ", "",
+	"set Follow", "use --follow",
+	"set MaxRecordSize", "use --max-record-size",
+	"set Delimiter", "use --delimiter",
+	"set DecimalPoint", "use --decimal point",
+	"set DecimalComma", "use --decimal comma",
+	"set Header", "use --header",
+	"set NoQuotes", "use --no-quotes",
+	"set RaggedRows", "use --ragged-rows",
+	"set KeepTotals", "use --keep-totals",
+	"set SparseColumns", "use --sparse",
+	"set AllowDataLoss", "add ?allow-data-loss to the --input URL",
+	"set AllowRepeat", "add ?allow-repeat to the --output URL",
+	"with RetryFor", "with ?retry-for=10m in the URL",
+	"an ID of its own", "an ID of its own with ?id=NAME in the --output URL",
 )
 
 func (j *job) execute(args []string) (err error) {
@@ -115,7 +129,7 @@ func (j *job) execute(args []string) (err error) {
 	case err != nil:
 		return usageError{err}
 	case fs.NArg() > 0:
-		return usagef("unexpected argument %q; the command comes first, and input is given with --input", fs.Arg(0))
+		return usagef("unexpected argument %q; the command comes first, and input is given with --input", withoutCredentials(fs.Arg(0)))
 	}
 	defer func() { err = errors.Join(err, j.cleanUp()) }()
 	for _, f := range shared {
@@ -142,7 +156,7 @@ func pickCommand(args []string) (command, []string, error) {
 		}
 		names = append(names, name)
 	}
-	return nil, nil, usagef("unknown command %q; the commands are %s", args[0], strings.Join(names, ", "))
+	return nil, nil, usagef("unknown command %q; the commands are %s", withoutCredentials(args[0]), strings.Join(names, ", "))
 }
 
 func (j *job) help(cmd command) error {

@@ -1,18 +1,10 @@
 package main
 
 import (
-	"bufio"
-	"bytes"
-	"fmt"
-	"iter"
-	"math"
-	"os"
 	"time"
 
 	"github.com/spf13/pflag"
 	"github.com/trackstate/trackstate/statespec"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 )
 
 // specFlags has the flags that set a StateSpec.
@@ -51,36 +43,4 @@ func configure[V, S, E any](
 		spec = spec.InitialStateFrom(readInitial(s.initial, decode))
 	}
 	return spec, nil
-}
-
-// readInitial reads a file of JSON Lines as an editor or a shell may have saved
-// it: with a byte order mark, in UTF-16, with any line ending or blank lines.
-func readInitial[S any](path string, decode func([]byte) (string, S, error)) iter.Seq2[statespec.Initial[string, S], error] {
-	return func(yield func(statespec.Initial[string, S], error) bool) {
-		var entry statespec.Initial[string, S]
-		f, err := os.Open(path)
-		if err != nil {
-			yield(entry, err)
-			return
-		}
-		defer f.Close()
-		lines := bufio.NewScanner(transform.NewReader(f, unicode.BOMOverride(transform.Nop)))
-		lines.Buffer(nil, math.MaxInt32)
-		for n := 1; lines.Scan(); n++ {
-			for line := range bytes.SplitSeq(lines.Bytes(), []byte("\r")) {
-				if len(bytes.TrimSpace(line)) == 0 {
-					continue
-				}
-				if entry.Key, entry.State, err = decode(line); err != nil {
-					err = fmt.Errorf("%s line %d: %w; want a line as --final prints it", path, n, err)
-				}
-				if !yield(entry, err) || err != nil {
-					return
-				}
-			}
-		}
-		if err := lines.Err(); err != nil {
-			yield(entry, err)
-		}
-	}
 }

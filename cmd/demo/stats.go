@@ -10,13 +10,13 @@ import (
 	"github.com/spf13/pflag"
 	"github.com/trackstate/trackstate/dstream"
 	"github.com/trackstate/trackstate/statespec"
+	"golang.org/x/text/unicode/norm"
 )
 
 // stats keeps running figures of one column, grouped by another.
 type stats struct {
 	key, value string
 	input      input
-	text       textFlags
 	table      tableFlags
 	output     output
 	spec       specFlags
@@ -50,7 +50,6 @@ func (s *stats) register(fs *pflag.FlagSet) {
 	fs.StringVar(&s.key, "key", "", "group by the column `COL`; dots lead into nested JSON (default: one group, with the key \"\")")
 	fs.StringVar(&s.value, "value", "", "take the numbers from the column `COL`; empty, NA and null count as missing")
 	s.input.register(fs)
-	s.text.register(fs)
 	s.table.register(fs)
 	s.output.register(fs)
 	s.spec.register(fs)
@@ -85,7 +84,7 @@ func (s *stats) run(j *job) error {
 	}
 	states := lines.State()
 	if err := j.runContext(ssc); err != nil {
-		return inTableFlagTerms{err}
+		return err
 	}
 	return writeFinal(j, &s.output, states, func(dst []byte, p dstream.Pair[string, figures]) ([]byte, error) {
 		return encodeStatsLine(dst, statsLine{Key: p.Key, Figures: p.Value})
@@ -93,12 +92,11 @@ func (s *stats) run(j *job) error {
 }
 
 func (s *stats) rows(j *job, ssc *dstream.Context) (*dstream.DStream[dstream.Row], error) {
-	text, textErr := s.text.options()
-	table, tableErr := s.table.options()
-	if err := errors.Join(textErr, tableErr); err != nil {
+	options, err := s.table.options()
+	if err != nil {
 		return nil, err
 	}
-	options := append(append(s.input.fileOptions(), text...), table...)
+	options = append(options, s.input.fileOptions...)
 	if s.key != "" {
 		options = append(options, dstream.Columns(s.key))
 	}
@@ -178,8 +176,8 @@ func encodeStatsLine(dst []byte, l statsLine) ([]byte, error) {
 func decodeStatsLine(line []byte) (string, figures, error) {
 	var l struct {
 		Key           *string
-		Count         *int64
-		Missing       int64
+		Count         *tally
+		Missing       tally
 		Sum, Min, Max json.Number
 	}
 	if err := json.Unmarshal(line, &l); err != nil {
@@ -188,10 +186,7 @@ func decodeStatsLine(line []byte) (string, figures, error) {
 	if l.Key == nil || l.Count == nil || l.Sum == "" || *l.Count > 0 && (l.Min == "" || l.Max == "") {
 		return "", figures{}, errors.New(`"key", "count", "sum", "min" or "max" is missing`)
 	}
-	if *l.Count < 0 || l.Missing < 0 {
-		return "", figures{}, errors.New(`"count" or "missing" is negative`)
-	}
-	f := figures{Count: *l.Count, Missing: l.Missing}
+	f := figures{Count: int64(*l.Count), Missing: int64(l.Missing)}
 	sum, err := parseAmount(l.Sum)
 	if err == nil {
 		err = f.Sum.add(sum)
@@ -201,5 +196,5 @@ func decodeStatsLine(line []byte) (string, figures, error) {
 			f.Max, err = parseAmount(l.Max)
 		}
 	}
-	return *l.Key, f, err
+	return norm.NFC.String(*l.Key), f, err // as a cell gives it
 }

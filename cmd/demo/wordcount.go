@@ -108,7 +108,7 @@ func encodeWordTotal(dst []byte, t wordTotal) ([]byte, error) {
 func decodeWordTotal(line []byte) (string, int64, error) {
 	var t struct {
 		Key   *string
-		Count *int64
+		Count *tally
 	}
 	if err := json.Unmarshal(line, &t); err != nil {
 		return "", 0, err
@@ -116,5 +116,5 @@ func decodeWordTotal(line []byte) (string, int64, error) {
 	if t.Key == nil || t.Count == nil {
 		return "", 0, errors.New(`"key" or "count" is missing`)
 	}
-	return *t.Key, *t.Count, nil
+	return *t.Key, int64(*t.Count), nil
 }
