@@ -6,6 +6,8 @@ import (
 	"context"
 	"fmt"
 	"io/fs"
+	"log"
+	"log/slog"
 	"net"
 	"os"
 	"path/filepath"
@@ -163,6 +165,35 @@ func TestSocketLinesReachTheJob(t *testing.T) {
 	_, err = conn.Write([]byte("a\r\nb\n"))
 	require.NoError(t, err)
 	assert.Equal(t, []string{"a", "b"}, []string{<-lines, <-lines})
+	assert.NoError(t, ssc.Stop(t.Context()))
+}
+
+type logLines chan string
+
+func (l logLines) Write(line []byte) (int, error) {
+	select {
+	case l <- string(line):
+	default:
+	}
+	return len(line), nil
+}
+
+func TestByDefaultAnOutageIsLoggedAndNothingElse(t *testing.T) {
+	server, err := net.Listen("tcp", "127.0.0.1:0")
+	require.NoError(t, err)
+	defer server.Close()
+	logged := make(logLines, 1)
+	defer log.SetFlags(log.Flags()) // SetDefault redirects package log too
+	defer log.SetOutput(log.Writer())
+	defer slog.SetDefault(slog.Default())
+	slog.SetDefault(slog.New(slog.NewTextHandler(logged, &slog.HandlerOptions{Level: slog.LevelDebug})))
+	ssc := dstream.NewContext(time.Millisecond)
+	dstream.SocketTextStream(ssc, server.Addr().String()).ForeachRDD(func(context.Context, dstream.RDD[string], dstream.Batch) error { return nil })
+	require.NoError(t, ssc.Start(t.Context()))
+	conn, err := server.Accept()
+	require.NoError(t, err)
+	require.NoError(t, conn.Close())
+	assert.Contains(t, <-logged, "lost the connection to the socket")
 	assert.NoError(t, ssc.Stop(t.Context()))
 }
 

@@ -41,7 +41,7 @@ func defaultConfig(interval time.Duration) config {
 			Multiplier: defaultMultiplier, Partitions: defaultPartitions, Workers: runtime.GOMAXPROCS(0),
 			Limit:   scheduler.Limit{Records: 1 << 20, Bytes: 4 << 20},
 			Retries: 5, Backoff: 50 * time.Millisecond,
-			Drop: map[string]bool{}, Logger: slog.New(slog.DiscardHandler),
+			Drop: map[string]bool{}, Logger: slog.New(warningsOnly{slog.Default().Handler()}),
 		},
 		migrations: map[string][]migration{},
 	}
@@ -138,7 +138,8 @@ func WithListener(l Listener) Option {
 	return func(c *config) { c.Listeners = append(c.Listeners, l) }
 }
 
-// WithLogger sets where the job logs. By default it logs nothing.
+// WithLogger sets where the job logs. By default a healthy job logs nothing, and
+// warnings, such as of a service that is down, go to [slog.Default].
 func WithLogger(logger *slog.Logger) Option { return func(c *config) { c.Logger = logger } }
 
 // WithSinkRetries sets how often a failed sink is given its batch again before

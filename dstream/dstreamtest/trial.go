@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"log/slog"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -77,7 +78,7 @@ func (t *trial[I, O]) suffer(f fault) error {
 func (t *trial[I, O]) live(listener dstream.Listener) error {
 	input := &script[I]{batches: t.Input}
 	ssc := dstream.NewContext(t.Interval, slices.Concat(
-		[]dstream.Option{dstream.WithSinkRetries(5, 0)},
+		[]dstream.Option{dstream.WithSinkRetries(5, 0), dstream.WithLogger(slog.New(slog.DiscardHandler))},
 		t.Options,
 		[]dstream.Option{dstream.WithCheckpointDir(checkpointDir), dstream.WithClock(&input.clock), dstream.WithListener(listener)},
 	)...)

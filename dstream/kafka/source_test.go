@@ -2,7 +2,10 @@ package kafka_test
 
 import (
 	"context"
+	"crypto/tls"
+	"crypto/x509"
 	"errors"
+	"net/http/httptest"
 	"slices"
 	"testing"
 	"time"
@@ -258,6 +261,27 @@ func TestOptionsReachTheClientAndCredentialsGoNoFurther(t *testing.T) {
 	_, err = c.read(config, log.option())
 	require.Error(t, err)
 	require.NotContains(t, err.Error()+log.text.String(), "secret")
+}
+
+func TestTLSChecksTheBrokersCertificate(t *testing.T) {
+	web := httptest.NewTLSServer(nil) // for its certificate
+	web.Close()
+	fake, err := kfake.NewCluster(kfake.TLS(&tls.Config{Certificates: web.TLS.Certificates}), kfake.NumBrokers(1), kfake.SeedTopics(1, "t"))
+	require.NoError(t, err)
+	defer fake.Close()
+	roots := x509.NewCertPool()
+	roots.AddCert(web.Certificate())
+	c := &cluster{t: t, brokers: fake.ListenAddrs(), topic: "t", dir: t.TempDir()}
+	sink, source := c.sink(), c.source()
+	sink.Options = []kgo.Opt{kgo.DialTLSConfig(&tls.Config{RootCAs: roots})}
+	source.Options = sink.Options
+	require.NoError(t, c.open(sink, 1, false)(1, "a"))
+	require.Equal(t, []string{"a"}, c.mustRead(source))
+
+	source.Options = []kgo.Opt{kgo.DialTLSConfig(&tls.Config{RootCAs: x509.NewCertPool()})}
+	_, err = c.read(source)
+	require.ErrorAs(t, err, new(*tls.CertificateVerificationError))
+	require.NotErrorIs(t, err, kafka.ErrUnavailable)
 }
 
 func TestMistakesComeFromStart(t *testing.T) {

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"strings"
 	"time"
 
 	"github.com/trackstate/trackstate/scheduler"
@@ -60,6 +61,9 @@ func NewSocket(address string, cfg Config) *Stream {
 }
 
 func checkAddress(address string) error {
+	if strings.Contains(address, "@") {
+		return errors.New("the socket address has credentials, which a socket does not take; want HOST:PORT")
+	}
 	_, port, err := net.SplitHostPort(address)
 	if err == nil {
 		var number int

@@ -3,6 +3,7 @@ package textio
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"net"
 	"runtime"
@@ -108,8 +109,10 @@ func TestSocketReconnects(t *testing.T) {
 }
 
 func TestSocketAddressIsChecked(t *testing.T) {
-	for _, address := range []string{"127.0.0.1", "127.0.0.1:", "127.0.0.1:99999"} {
+	for _, address := range []string{"127.0.0.1", "127.0.0.1:", "127.0.0.1:99999", "ann:secret@127.0.0.1:1"} {
 		j := newJob(t, Config{}, func(cfg Config) input { return NewSocket(address, cfg) })
-		assert.ErrorContains(t, j.open(), "HOST:PORT")
+		err := j.open()
+		assert.ErrorContains(t, err, "HOST:PORT")
+		assert.NotContains(t, fmt.Sprint(err), "secret")
 	}
 }
