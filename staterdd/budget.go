@@ -154,10 +154,14 @@ func (b *Budget) exceeded() error {
 // check panics with a [Fault] if err is not nil.
 func (a *account) check(err error) {
 	if err != nil {
-		err = fmt.Errorf("%w for operator %q: %w", ErrSpill, a.owner, err)
-		a.budget.failure.CompareAndSwap(nil, &err)
-		panic(Fault{err})
+		a.fail(err)
 	}
+}
+
+func (a *account) fail(err error) {
+	err = fmt.Errorf("%w for operator %q: %w", ErrSpill, a.owner, err)
+	a.budget.failure.CompareAndSwap(nil, &err)
+	panic(Fault{err})
 }
 
 // Share divides the memory once state has begun to spill. Each map gets a part

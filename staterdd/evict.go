@@ -81,7 +81,10 @@ func (m *Map[S]) evict(victims *keyList) {
 		value          []byte
 		written, bytes int64
 	)
-	for _, victim := range victims.keys {
+	for i, victim := range victims.keys {
+		if i%lookAhead == 0 {
+			m.touchListed(victims.keys[i:])
+		}
 		key := victims.bytes(victim, &buf)
 		_, p := m.locateBytes(key)
 		s, dirty := &p.shard.slots[p.index], p.shard.isDirty(p.index)
@@ -154,7 +157,13 @@ func (m *Map[S]) fitFilter(more int, allowance int64) {
 	if !d.used || len(f.words) == 0 {
 		return
 	}
+	hashes := make([]uint64, 0, lookAhead)
 	for key := range d.scan(d.rows.Rows(nil)) {
-		f.add(m.seed.hash(imageOf(key)))
+		if hashes = append(hashes, m.seed.hash(imageOf(key))); len(hashes) == lookAhead {
+			m.touched += f.touch(hashes)
+			f.add(hashes...)
+			hashes = hashes[:0]
+		}
 	}
+	f.add(hashes...)
 }

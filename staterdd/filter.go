@@ -27,13 +27,25 @@ func (f *filter) locate(h uint64) (word *uint64, mask uint64) {
 	return &f.words[i], 1<<(h&63) | 1<<(h>>6&63) | 1<<(h>>12&63) | 1<<(h>>18&63)
 }
 
-func (f *filter) add(h uint64) {
+// touch loads the words of some hashes, so that their cache misses overlap.
+func (f *filter) touch(hashes []uint64) (sum uint64) {
+	for _, h := range hashes {
+		if i, _ := bits.Mul64(h, uint64(len(f.words))); i < uint64(len(f.words)) {
+			sum += f.words[i]
+		}
+	}
+	return sum
+}
+
+func (f *filter) add(hashes ...uint64) {
 	if len(f.words) == 0 {
 		return
 	}
-	if word, mask := f.locate(h); *word&mask != mask {
-		*word |= mask
-		f.keys++
+	for _, h := range hashes {
+		if word, mask := f.locate(h); *word&mask != mask {
+			*word |= mask
+			f.keys++
+		}
 	}
 }
 

@@ -40,6 +40,9 @@ func (m *Map[S]) makeRoom() {
 	}
 	// Other maps may be growing into what is left at the same time.
 	ahead := max(left/8, allowance/8)
+	if m.disk.used {
+		ahead = max(ahead, allowance/4) // more keys then share each block that is read
+	}
 	p.granted = int(min(max(ahead/perCall, 1), int64(2*p.granted+1), maxCredit))
 	p.credit, p.bytes = p.granted, bytes
 }

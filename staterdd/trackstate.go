@@ -86,6 +86,9 @@ func (r *TrackStateRDD[K, V, S, E]) fetch(records []Record[K, V]) (err error) {
 	}
 	r.missing.reset()
 	for i := range records {
+		if i%lookAhead == 0 {
+			touchAhead(m, records[i:])
+		}
 		k := records[i].image
 		if k.isLong() {
 			if r.longKey, err = r.codec.Append(r.longKey[:0], records[i].Key); err != nil {

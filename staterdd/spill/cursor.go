@@ -20,14 +20,15 @@ type step struct {
 	block
 	offset int64 // -1 before the first block
 	at     int
-	buf    []byte
+	buf    window
 }
 
 func (r *reader) start(run *run, age int) {
 	r.run, r.age = run, age
 	r.path = slices.Grow(r.path[:0], run.depth)[:run.depth] // keeps the buffers
 	for i := range r.path {
-		r.path[i].offset = -1
+		s := &r.path[i]
+		s.offset, s.buf = -1, window{data: s.buf.data[:0]}
 	}
 }
 

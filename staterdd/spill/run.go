@@ -44,24 +44,47 @@ func (r *run) release() {
 	}
 }
 
-// read returns a block, in buf if it has to come from the file.
-func (r *run) read(at span, buf *[]byte) (block, error) {
+// window is bytes of a run that have been read.
+type window struct {
+	offset int64
+	data   []byte
+}
+
+// readAhead is how much is read once a reader has gone from one block to the next.
+const readAhead = 4 * blockBytes
+
+// read returns a block, in w if it has to come from the file.
+func (r *run) read(at span, w *window) (block, error) {
 	if data, ok := r.kept[at.offset]; ok {
 		return parseBlock(data), nil
 	}
-	*buf = slices.Grow((*buf)[:0], int(at.length))[:at.length]
-	for rest, offset := *buf, at.offset; len(rest) > 0; {
-		within := offset % extentBytes
-		n, err := r.store.file.ReadAt(rest[:min(int64(len(rest)), extentBytes-within)], int64(r.extents[offset/extentBytes])*extentBytes+within)
-		if err != nil {
+	if end := w.offset + int64(len(w.data)); at.offset < w.offset || at.offset+at.length > end {
+		length := at.length
+		if at.offset > w.offset && at.offset <= end {
+			length = max(length, min(readAhead, r.size-at.offset))
+		}
+		w.offset, w.data = at.offset, slices.Grow(w.data[:0], int(length))[:length]
+		if err := r.readAt(w.data, at.offset); err != nil {
 			return block{}, r.store.check(err)
 		}
-		rest, offset = rest[n:], offset+int64(n)
 	}
-	if !isIntact(*buf) {
+	data := w.data[at.offset-w.offset:][:at.length]
+	if !isIntact(data) {
 		return block{}, r.store.check(errDamaged)
 	}
-	return parseBlock(*buf), nil
+	return parseBlock(data), nil
+}
+
+func (r *run) readAt(p []byte, offset int64) error {
+	for len(p) > 0 {
+		extent, within := int64(r.extents[offset/extentBytes]), offset%extentBytes
+		n, err := r.store.file.ReadAt(p[:min(int64(len(p)), extentBytes-within)], extent*extentBytes+within)
+		if err != nil {
+			return err
+		}
+		p, offset = p[n:], offset+int64(n)
+	}
+	return nil
 }
 
 // writer makes a run of rows that come in key order. A failure goes to the store,
