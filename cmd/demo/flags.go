@@ -15,6 +15,7 @@ import (
 type batching struct {
 	interval            time.Duration
 	records, partitions int
+	bytes               string
 }
 
 func (b *batching) register(fs *pflag.FlagSet) {
@@ -24,6 +25,7 @@ func (b *batching) register(fs *pflag.FlagSet) {
 	}
 	fs.DurationVar(&b.interval, "batch-interval", interval, "time between batches; bounded input is read without waiting")
 	fs.IntVar(&b.records, "max-batch-records", 0, "most input records in a batch (default 1048576)")
+	fs.StringVar(&b.bytes, "max-batch-bytes", "", "most input in a batch, as a `SIZE` (default 4MiB)")
 	fs.IntVar(&b.partitions, "partitions", 16, "partitions of the state")
 }
 
@@ -32,6 +34,13 @@ func (b *batching) apply(j *job) error {
 	j.options = append(j.options, dstream.WithPartitions(b.partitions))
 	if j.flags.Changed("max-batch-records") {
 		j.options = append(j.options, dstream.WithMaxBatchRecords(b.records))
+	}
+	if j.flags.Changed("max-batch-bytes") {
+		size, ok := parseMemorySize(b.bytes)
+		if !ok {
+			return usagef("--max-batch-bytes: %q is not a size; want a positive number and a unit, such as 64MiB", b.bytes)
+		}
+		j.options = append(j.options, dstream.WithMaxBatchBytes(size))
 	}
 	return nil
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/pflag"
 	"github.com/trackstate/trackstate/dstream"
 	"github.com/trackstate/trackstate/dstream/monitor"
+	"github.com/trackstate/trackstate/dstream/spark"
 )
 
 // dashboard has the flag that serves the monitor.
@@ -22,7 +23,7 @@ func (d *dashboard) register(fs *pflag.FlagSet) {
 }
 
 func (d *dashboard) apply(j *job) error {
-	if !j.flags.Changed("ui") {
+	if !j.flags.Changed("ui") || spark.IsWorker() {
 		return nil
 	}
 	if !strings.Contains(d.address, ":") {
