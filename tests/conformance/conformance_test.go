@@ -27,6 +27,9 @@ type scenario struct {
 	Right    [][]input
 	Expected []result
 	Quirk    bool
+
+	// suffix keeps apart the operators' names of cases that share a job.
+	suffix string
 }
 
 type params struct {

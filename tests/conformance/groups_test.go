@@ -26,16 +26,16 @@ func flatMapGroups(s *scenario, in *dstream.DStream[input]) dstream.Stream[outpu
 	keyed := dstream.MapToPair(in, func(r input) (string, input) { return r.Key, r })
 	switch p.Fn {
 	case "session":
-		return dstream.FlatMapGroupsWithState(keyed, groupTimeouts[p.TimeoutOn], p.groupSession).Name("groups")
+		return dstream.FlatMapGroupsWithState(keyed, groupTimeouts[p.TimeoutOn], p.groupSession).Name("groups" + s.suffix)
 	case "script":
-		return dstream.MapGroupsWithState(keyed, groupTimeouts[p.TimeoutOn], p.groupScript).Name("groups")
+		return dstream.MapGroupsWithState(keyed, groupTimeouts[p.TimeoutOn], p.groupScript).Name("groups" + s.suffix)
 	}
 	panic("unknown fn " + p.Fn)
 }
 
 func groupFigures(s *scenario, info dstream.BatchInfo, r *result) {
 	for _, op := range info.Operators {
-		if op.Name == "groups" && s.Params.Delay != nil {
+		if op.Name == "groups"+s.suffix && s.Params.Delay != nil {
 			r.Watermark, r.Dropped = new(op.Watermark.UnixMilli()), new(op.Late)
 		}
 	}
