@@ -13,6 +13,7 @@ import (
 // functions below read and write with their type.
 type exchange[T any] struct{ grid *grid }
 
+//go:noinline
 func newExchange[T any]() exchange[T] {
 	return exchange[T]{&grid{cells: reflect.TypeFor[[][]T]()}}
 }
@@ -25,6 +26,8 @@ func fill[T any](x exchange[T], t *task, write func(cells [][]T)) {
 }
 
 // firstCell returns what a task wrote, if it had one cell to write to.
+//
+//go:noinline
 func firstCell[T any](x exchange[T], row int) []T { return x.grid.rows[row].cells.([][]T)[0] }
 
 // rddOf returns the first cell of each row.

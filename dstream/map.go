@@ -54,6 +54,8 @@ func FlatMapTo[T, U any](in Stream[T], fn func(record T, emit func(U))) *DStream
 // Filter returns the stream of the records for which keep is true.
 //
 // Spark equivalent: DStream.filter.
+//
+//go:noinline
 func Filter[T any](in Stream[T], keep func(T) bool) *DStream[T] {
 	return fuse(in, "filter", func(_ *task, feed func(func(T)), emit func(T)) {
 		feed(func(record T) {

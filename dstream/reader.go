@@ -30,6 +30,8 @@ func (t *table[K, S]) reader() StateReader[K, S] {
 }
 
 // Lookup returns a key's state, or false if it has none.
+//
+//go:noinline
 func (r StateReader[K, S]) Lookup(ctx context.Context, key K) (state S, ok bool, err error) {
 	err = r.read(ctx, false, func() error {
 		encoded, p, err := r.table.Router().Place(key)
@@ -50,6 +52,8 @@ func (r StateReader[K, S]) Lookup(ctx context.Context, key K) (state S, ok bool,
 
 // All yields every key with its state, in the order of the keys. The next batch
 // waits until the loop ends. If an error is yielded, it is the last item.
+//
+//go:noinline
 func (r StateReader[K, S]) All(ctx context.Context) iter.Seq2[Pair[K, S], error] {
 	return func(yield func(Pair[K, S], error) bool) {
 		err := r.read(ctx, true, func() error {

@@ -2,10 +2,6 @@ package dstream
 
 import (
 	"context"
-	"fmt"
-	"os"
-	"strings"
-	"time"
 
 	"github.com/trackstate/trackstate/scheduler"
 	"github.com/trackstate/trackstate/staterdd"
@@ -43,20 +39,25 @@ func (o Output) Name(name string) { o.vertex.rename(name) }
 
 // SaveTo writes each batch to a sink. A job's outputs are written one after
 // another, in the order of building.
+//
+//go:noinline
 func (d *DStream[T]) SaveTo(sink Sink[T]) Output {
-	kind := "sink"
-	if named, ok := sink.(interface{ Kind() string }); ok {
-		kind = named.Kind()
-	}
-	if sink == nil {
-		out := connect(d, kind, nil, nil)
-		out.vertex.require(false, "the sink is nil")
-		return out
-	}
 	if dir, ok := sink.(interface{ connectParts(*DStream[T]) Output }); ok && d.vertex.ssc.isOnCluster() {
 		return dir.connectParts(d)
 	}
-	return connect(d, kind, sink, sink.Write)
+	out := connect(d, kindOf(sink, "sink"), sink, func(ctx context.Context, rdd RDD[T], batch Batch) error {
+		return sink.Write(ctx, rdd, batch)
+	})
+	out.vertex.require(sink != nil, "the sink is nil")
+	return out
+}
+
+// kindOf returns what a source or sink says that it is, if it says.
+func kindOf(of any, otherwise string) string {
+	if named, ok := of.(interface{ Kind() string }); ok {
+		return named.Kind()
+	}
+	return otherwise
 }
 
 // destination is the part of a sink that has no record type.
@@ -72,16 +73,23 @@ func (nowhere) Open(context.Context, SinkInfo) error { return nil }
 func (nowhere) Close() error                         { return nil }
 
 // connect is the primitive for outputs.
+//
+//go:noinline
 func connect[T any](d *DStream[T], kind string, to destination, write func(context.Context, RDD[T], Batch) error) Output {
-	ssc := d.vertex.ssc
-	v := ssc.newVertex(kind, d.vertex)
-	v.root, ssc.observed = true, true
+	v := d.vertex.ssc.newVertex(kind, d.vertex)
 	rdd := collect(v, d)
+	return v.output(to, func() int { return staterdd.HeldCount(rdd()) },
+		func(ctx context.Context, batch Batch) error { return write(ctx, rdd(), batch) })
+}
+
+// output makes v one of the job's outputs.
+func (v *vertex) output(to destination, count func() int, write func(context.Context, Batch) error) Output {
+	v.root, v.ssc.observed = true, true
 	v.register = func() {
-		ssc.graph.Outputs = append(ssc.graph.Outputs, &scheduler.Output{
+		v.ssc.graph.Outputs = append(v.ssc.graph.Outputs, &scheduler.Output{
 			Name: v.id.Name, Slide: v.slide, Open: to.Open, Close: to.Close,
-			Count: func(*scheduler.Run) int { return staterdd.HeldCount(rdd()) },
-			Write: func(ctx context.Context, _ *scheduler.Run, batch Batch) error { return write(ctx, rdd(), batch) },
+			Count: func(*scheduler.Run) int { return count() },
+			Write: func(ctx context.Context, _ *scheduler.Run, batch Batch) error { return write(ctx, batch) },
 		})
 	}
 	return Output{v}
@@ -113,31 +121,10 @@ func (ssc *Context) addDeadLetter() {
 // the same number and with MaybeRepeat set. A clean stop does not cancel ctx.
 //
 // Spark equivalent: DStream.foreachRDD.
+//
+//go:noinline
 func (d *DStream[T]) ForeachRDD(fn func(ctx context.Context, rdd RDD[T], batch Batch) error) Output {
 	out := connect(d, "foreachRDD", nowhere{}, fn)
 	out.vertex.require(fn != nil, "a function is nil")
-	return out
-}
-
-// Print writes each batch's time and its first n records to standard output.
-// After a crash, the one batch in doubt may be printed again.
-//
-// Spark equivalent: DStream.print.
-func (d *DStream[T]) Print(n int) Output {
-	out := connect(d, "print", nowhere{}, func(_ context.Context, rdd RDD[T], batch Batch) error {
-		var text strings.Builder
-		fmt.Fprintf(&text, "--- batch %d at %s\n", batch.Number, batch.Time.Format(time.RFC3339Nano))
-		printed := 0
-		for record := range rdd.All() {
-			if printed++; printed > n {
-				text.WriteString("...\n")
-				break
-			}
-			fmt.Fprintln(&text, record)
-		}
-		_, err := os.Stdout.WriteString(text.String())
-		return Permanent(err)
-	})
-	out.vertex.require(n >= 0, "the number of records to print is %d; want 0 or more", n)
 	return out
 }

@@ -60,11 +60,7 @@ func (c *Collector[T]) Reject(offset int64, raw []byte, err error) {
 //
 // Spark equivalent: StreamingContext.receiverStream.
 func FromSource[T any](ssc *Context, src Source[T]) *DStream[T] {
-	kind := "source"
-	if named, ok := src.(interface{ Kind() string }); ok {
-		kind = named.Kind()
-	}
-	v := ssc.newVertex(kind)
+	v := ssc.newVertex(kindOf(src, "source"))
 	v.require(src != nil, "the source is nil")
 	v.register = func() {
 		ssc.graph.Sources = append(ssc.graph.Sources, &scheduler.Source{Identity: v.id, Input: src})

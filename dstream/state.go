@@ -86,6 +86,7 @@ func (t *table[K, S]) name() string {
 	return t.owner.id.Name + "/" + t.part
 }
 
+//go:noinline
 func (t *table[K, S]) Describe() checkpoint.Table {
 	return checkpoint.Table{Name: t.name(), Kind: t.owner.id.Kind, Key: t.Keys.Type(), Value: t.States.Type()}
 }

@@ -62,6 +62,8 @@ func (d *DStream[T]) SlideDuration() time.Duration {
 }
 
 // newStream returns the stream of a vertex, for the caller to set parts and read.
+//
+//go:noinline
 func newStream[T any](v *vertex) *DStream[T] {
 	d := &DStream[T]{vertex: v}
 	v.share = func() { share(d) }
@@ -72,6 +74,8 @@ func newStream[T any](v *vertex) *DStream[T] {
 // its parent's partitions, and runs inside the tasks of whatever reads it. For
 // each partition, step is given feed, which it calls once to be handed the
 // parent's records.
+//
+//go:noinline
 func fuse[T, U any](parent Stream[T], kind string, step func(t *task, feed func(func(T)), emit func(U))) *DStream[U] {
 	in := parent.stream()
 	out := newStream[U](in.vertex.ssc.newVertex(kind, in.vertex))
@@ -86,6 +90,8 @@ func fuse[T, U any](parent Stream[T], kind string, step func(t *task, feed func(
 // produce is the primitive for operators that need a stage of their own,
 // because they read a shuffle or keep state. The stage has parts(plan) tasks;
 // each appends its partition of the new stream to out and returns it.
+//
+//go:noinline
 func produce[T any](v *vertex, parts func(*scheduler.Plan) int, run func(t *task, out []T) []T) *DStream[T] {
 	held := newExchange[T]()
 	v.addStage(&stage{
@@ -96,6 +102,8 @@ func produce[T any](v *vertex, parts func(*scheduler.Plan) int, run func(t *task
 }
 
 // streamOf returns the stream whose partition i is what task i put in held.
+//
+//go:noinline
 func streamOf[T any](v *vertex, held exchange[T]) *DStream[T] {
 	d := newStream[T](v)
 	d.parts = held.grid.height

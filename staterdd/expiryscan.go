@@ -1,28 +1,22 @@
 package staterdd
 
-import (
-	"bytes"
-	"cmp"
-	"slices"
-)
-
 // expireByScan is Expire for a map without an index. It serves a replay of
 // journaled timeouts after the operator's timeout has been taken away.
 func (m *Map[S]) expireByScan(before int64, fn func(key []byte, e Entry[S]) error) error {
-	type dueKey struct {
-		time int64
-		key  []byte
-	}
-	var due []dueKey
-	for key, e := range m.Sorted() {
+	var due keyList
+	m.Sorted()(func(key []byte, e Entry[S]) bool {
 		if e.Time < min(before, NoTime) {
-			due = append(due, dueKey{e.Time, bytes.Clone(key)})
+			due.addKey(key)
+			due.keys[len(due.keys)-1].rank = e.Time
 		}
-	}
-	slices.SortStableFunc(due, func(a, b dueKey) int { return cmp.Compare(a.time, b.time) })
-	for _, d := range due {
-		e, _ := m.Get(d.key)
-		if err := fn(d.key, e); err != nil {
+		return true
+	})
+	due.sort()
+	var buf [16]byte
+	for _, d := range due.keys {
+		key := due.bytes(d, &buf)
+		e, _ := m.Get(key)
+		if err := fn(key, e); err != nil {
 			return err
 		}
 	}

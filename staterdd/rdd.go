@@ -29,9 +29,6 @@ func StreamedRDD[T any](partitions ...iter.Seq[T]) RDD[T] { return RDD[T]{stream
 // Spark equivalent: RDD.getNumPartitions.
 func (r RDD[T]) NumPartitions() int { return len(r.held) + len(r.streamed) }
 
-// The methods below are compiled for every type that any stream has. They are
-// kept from being inlined into their wrappers, which would triple that work.
-
 // Partition yields the records of partition i, from 0 to NumPartitions()-1.
 //
 // Spark equivalent: the iterator of RDD.foreachPartition.
@@ -87,11 +84,15 @@ func (r RDD[T]) Collect() (all []T) {
 // Count returns the number of records.
 //
 // Spark equivalent: RDD.count.
+//
+//go:noinline
 func (r RDD[T]) Count() int { return countUpTo(r, math.MaxInt) }
 
 // IsEmpty reports whether there is no record.
 //
 // Spark equivalent: RDD.isEmpty.
+//
+//go:noinline
 func (r RDD[T]) IsEmpty() bool { return countUpTo(r, 1) == 0 }
 
 // countUpTo counts the records, and may stop at enough.

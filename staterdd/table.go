@@ -92,6 +92,8 @@ func (t *Table[K, S]) Serialize(p int, full bool, add func(checkpoint.Row)) erro
 }
 
 // rowWriter returns a function that gives add the row of an entry or a marker.
+//
+//go:noinline
 func (t *Table[K, S]) rowWriter(add func(checkpoint.Row)) func([]byte, *Entry[S]) error {
 	var value []byte
 	return func(key []byte, e *Entry[S]) (err error) {
@@ -142,7 +144,7 @@ func (t *Table[K, S]) Restore(p int, rows []*checkpoint.Row) error {
 		if m.disk.used {
 			missing.reset()
 			for _, row := range slice {
-				m.listIfLacking(&missing, t.mapKey(row, &buf))
+				m.listIfLacking(&missing, mapKey(row, t.Nested, &buf))
 			}
 			m.fetch(&missing)
 		}
@@ -157,8 +159,8 @@ func (t *Table[K, S]) Restore(p int, rows []*checkpoint.Row) error {
 }
 
 // mapKey returns the key under which a map holds a row, in buf if need be.
-func (t *Table[K, S]) mapKey(row *checkpoint.Row, buf *[]byte) []byte {
-	if !t.Nested {
+func mapKey(row *checkpoint.Row, nested bool, buf *[]byte) []byte {
+	if !nested {
 		return row.Key
 	}
 	*buf = AppendSubKey((*buf)[:0], row.Key, row.Sub)
@@ -174,7 +176,7 @@ func (t *Table[K, S]) restoreInMemory(m *Map[S], rows []*checkpoint.Row) error {
 	)
 	for chunk := range slices.Chunk(rows, lookAhead) {
 		for i, row := range chunk {
-			images[i] = imageOf(t.mapKey(row, &buf))
+			images[i] = imageOf(mapKey(row, t.Nested, &buf))
 			hashes[i] = m.seed.hash(images[i])
 		}
 		m.touch(hashes[:len(chunk)])
@@ -188,7 +190,7 @@ func (t *Table[K, S]) restoreInMemory(m *Map[S], rows []*checkpoint.Row) error {
 					return t.keyError(row.Key, err)
 				}
 			}
-			key := t.mapKey(row, &buf)
+			key := mapKey(row, t.Nested, &buf)
 			m.restore(m.locate(images[i], hashes[i], key), images[i], key, e)
 		}
 	}
@@ -212,6 +214,8 @@ func (t *Table[K, S]) keyError(encoded []byte, err error) error {
 
 // Sorted yields the entries of all partitions in key order. A key is valid
 // until the next one.
+//
+//go:noinline
 func (t *Table[K, S]) Sorted() iter.Seq2[[]byte, Entry[S]] {
 	return func(yield func([]byte, Entry[S]) bool) {
 		var heads cursors[S]

@@ -1,0 +1,81 @@
+package dstream
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/trackstate/trackstate/scheduler"
+	"github.com/trackstate/trackstate/staterdd"
+)
+
+// Print writes each batch's time and its first n records to standard output.
+// After a crash, the one batch in doubt may be printed again.
+//
+// Spark equivalent: DStream.print.
+//
+//go:noinline
+func (d *DStream[T]) Print(n int) Output {
+	out := connectText(d, "print", nowhere{}, printer(n))
+	out.vertex.require(n >= 0, "the number of records to print is %d; want 0 or more", n)
+	return out
+}
+
+// SaveAsTextFiles writes each batch that has records to a file in dir, exactly
+// once, with a line for each record as fmt.Print shows it. The files have the
+// given extension, such as ".txt"; see [LinesDir].
+//
+// Spark equivalent: DStream.saveAsTextFiles, which makes a directory per batch.
+//
+//go:noinline
+func (d *DStream[T]) SaveAsTextFiles(dir, extension string) Output {
+	store := newDirSink(dir, extension)
+	if d.vertex.ssc.isOnCluster() {
+		return saveTextParts(d.vertex, func(plan *scheduler.Plan) int { return d.parts(plan) }, store, func(t *task, p int, emit func(any)) {
+			d.read(t, p, func(record T) { emit(record) })
+		})
+	}
+	return connectText(d, store.Kind(), store, textSaver(store))
+}
+
+// textWriter writes records through package fmt, and so needs no type for them.
+type textWriter = func(context.Context, RDD[any], Batch) error
+
+//go:noinline
+func connectText[T any](d *DStream[T], kind string, to destination, write textWriter) Output {
+	return connect(d, kind, to, func(ctx context.Context, rdd RDD[T], batch Batch) error {
+		return write(ctx, staterdd.StreamedRDD(func(yield func(any) bool) {
+			rdd.All()(func(record T) bool { return yield(record) })
+		}), batch)
+	})
+}
+
+//go:noinline
+func textSaver(store lineStore) textWriter { return writeLines(store, appendText) }
+
+//go:noinline
+func saveTextParts(v *vertex, parts func(*scheduler.Plan) int, to *dirSink, read func(*task, int, func(any))) Output {
+	return connectParts(&DStream[any]{vertex: v, parts: parts, read: read}, to, appendText)
+}
+
+func appendText(dst []byte, record any) ([]byte, error) { return fmt.Append(dst, record), nil }
+
+//go:noinline
+func printer(n int) textWriter {
+	return func(_ context.Context, rdd RDD[any], batch Batch) error {
+		var text strings.Builder
+		fmt.Fprintf(&text, "--- batch %d at %s\n", batch.Number, batch.Time.Format(time.RFC3339Nano))
+		printed := 0
+		for record := range rdd.All() {
+			if printed++; printed > n {
+				text.WriteString("...\n")
+				break
+			}
+			fmt.Fprintln(&text, record)
+		}
+		_, err := os.Stdout.WriteString(text.String())
+		return Permanent(err)
+	}
+}
