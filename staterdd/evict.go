@@ -82,8 +82,8 @@ func (m *Map[S]) evict(victims *keyList) {
 		written, bytes int64
 	)
 	for i, victim := range victims.keys {
-		if i%lookAhead == 0 {
-			m.touchListed(victims.keys[i:])
+		if i+lookAhead < len(victims.keys) {
+			m.expectAnywhere(victims.keys[i+lookAhead].prefix)
 		}
 		key := victims.bytes(victim, &buf)
 		_, p := m.locateBytes(key)
@@ -159,8 +159,9 @@ func (m *Map[S]) fitFilter(more int, allowance int64) {
 	}
 	hashes := make([]uint64, 0, lookAhead)
 	for key := range d.scan(d.rows.Rows(nil)) {
-		if hashes = append(hashes, m.seed.hash(imageOf(key))); len(hashes) == lookAhead {
-			m.touched += f.touch(hashes)
+		h := m.seed.hash(imageOf(key))
+		f.expect(h)
+		if hashes = append(hashes, h); len(hashes) == lookAhead {
 			f.add(hashes...)
 			hashes = hashes[:0]
 		}

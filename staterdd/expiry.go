@@ -37,6 +37,16 @@ func (x *expiryIndex) file(k image, time int64) {
 	x.hints++
 }
 
+// countDue counts the hints that are earlier than before.
+func (x *expiryIndex) countDue(before int64) (n int) {
+	x.probe.time = before
+	x.buckets.AscendLessThan(&x.probe, func(b *bucket) bool {
+		n += len(b.keys)
+		return true
+	})
+	return n
+}
+
 // takeDue removes the earliest bucket and returns its keys, if it is earlier
 // than before.
 func (x *expiryIndex) takeDue(before int64) ([]image, bool) {
@@ -95,17 +105,12 @@ func (m *Map[S]) Expire(before int64, fn func(key []byte, e Entry[S]) error) err
 		return m.expireLimited(due, before, fn)
 	}
 	var buf [16]byte
-	var hashes [lookAhead]uint64
-	for chunk := range slices.Chunk(due.keys, lookAhead) {
-		for i, d := range chunk {
-			hashes[i] = m.seed.hash(d.prefix)
+	for i, d := range due.keys {
+		if i+lookAhead < len(due.keys) {
+			m.expect(due.keys[i+lookAhead].prefix)
 		}
-		m.touch(hashes[:len(chunk)])
-		for _, d := range chunk {
-			key := due.bytes(d, &buf)
-			if err := m.expireKey(key, before, fn); err != nil {
-				return err
-			}
+		if err := m.expireKey(due.bytes(d, &buf), before, fn); err != nil {
+			return err
 		}
 	}
 	return nil
@@ -131,16 +136,13 @@ func (m *Map[S]) expireKey(key []byte, before int64, fn func([]byte, Entry[S]) e
 // sorted and each once, and files the others under their present time.
 func (m *Map[S]) collectDue(before int64) *keyList {
 	due := new(keyList)
-	var hashes [lookAhead]uint64
+	due.keys = slices.Grow(due.keys, min(m.index.countDue(before), m.resident()))
 	for hints, ok := m.index.takeDue(before); ok; hints, ok = m.index.takeDue(before) {
-		for chunk := range slices.Chunk(hints, lookAhead) {
-			for i, k := range chunk {
-				hashes[i] = m.seed.hash(k)
+		for i, k := range hints {
+			if i+lookAhead < len(hints) {
+				m.expect(hints[i+lookAhead])
 			}
-			m.touch(hashes[:len(chunk)])
-			for i, k := range chunk {
-				m.checkHint(k, hashes[i], before, due)
-			}
+			m.checkHint(k, m.seed.hash(k), before, due)
 		}
 	}
 	due.sort()

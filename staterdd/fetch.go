@@ -21,28 +21,8 @@ func (m *Map[S]) lacks(k image, h uint64, key []byte) bool {
 	return m.locate(k, h, key).index < 0 && m.disk.mayHave(h)
 }
 
-// touchAhead loads what lacks will read for the first few records, all at once.
-func touchAhead[K comparable, V, S any](m *Map[S], records []Record[K, V]) {
-	var all [lookAhead]uint64
-	hashes := all[:min(len(records), lookAhead)]
-	for i := range hashes {
-		hashes[i] = m.seed.hash(records[i].image)
-	}
-	m.touch(hashes)
-	m.touched += m.disk.filter.touch(hashes)
-}
-
-// touchListed loads the slots and filter words of the first few listed keys, if
-// they are short.
-func (m *Map[S]) touchListed(keys []listedKey) {
-	var all [lookAhead]uint64
-	hashes := all[:min(len(keys), lookAhead)]
-	for i := range hashes {
-		hashes[i] = m.seed.hash(keys[i].prefix)
-	}
-	m.touch(hashes)
-	m.touched += m.disk.filter.touch(hashes)
-}
+// expectAnywhere starts bringing what lacks will read for a key into the cache.
+func (m *Map[S]) expectAnywhere(k image) { m.disk.filter.expect(m.expect(k)) }
 
 // fetch brings back those of the listed keys that are on disk, in key order.
 func (m *Map[S]) fetch(missing *keyList) {

@@ -1,6 +1,10 @@
 package staterdd
 
-import "math/bits"
+import (
+	"math/bits"
+
+	"github.com/trackstate/trackstate/internal/raw"
+)
 
 // filter is a Bloom filter of the keys that have a row on disk. A key's bits
 // lie in one word, so asking costs one cache miss. With no words, it lets
@@ -27,14 +31,12 @@ func (f *filter) locate(h uint64) (word *uint64, mask uint64) {
 	return &f.words[i], 1<<(h&63) | 1<<(h>>6&63) | 1<<(h>>12&63) | 1<<(h>>18&63)
 }
 
-// touch loads the words of some hashes, so that their cache misses overlap.
-func (f *filter) touch(hashes []uint64) (sum uint64) {
-	for _, h := range hashes {
-		if i, _ := bits.Mul64(h, uint64(len(f.words))); i < uint64(len(f.words)) {
-			sum += f.words[i]
-		}
+// expect starts bringing a hash's word into the cache.
+func (f *filter) expect(h uint64) {
+	if len(f.words) > 0 {
+		word, _ := f.locate(h)
+		raw.Prefetch(word)
 	}
-	return sum
 }
 
 func (f *filter) add(hashes ...uint64) {

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/trackstate/trackstate/checkpoint"
+	"github.com/trackstate/trackstate/internal/raw"
 )
 
 // NoTime is the time of an entry that never expires. All others are earlier.
@@ -33,7 +34,6 @@ type Map[S any] struct {
 	seed    seed
 	index   *expiryIndex // nil if entries never expire
 	stats   Stats
-	touched uint64 // keeps the compiler from dropping the look-ahead's loads
 
 	gauge    gauge[S]
 	pace     pacing
@@ -91,20 +91,18 @@ func (p place[S]) live() *slot[S] {
 	return &p.shard.slots[p.index]
 }
 
-// lookAhead is how many keys' slots are touched before the first is used.
-const lookAhead = 32
+// lookAhead is how many keys' slots are on their way while one is used.
+const lookAhead = 16
 
-// touch loads the slots at which probing for these hashes starts. The loads do
-// not depend on each other, so their cache misses overlap.
-func (m *Map[S]) touch(hashes []uint64) {
-	var sum uint64
-	for _, h := range hashes {
-		sh := &m.shards[h%shardCount]
-		if i := sh.home(h); i+2 < len(sh.slots) {
-			sum += sh.slots[i].key.tail + sh.slots[i+2].key.tail
-		}
+// expect returns a key's hash, and starts bringing the slots at which probing
+// for it begins into the cache, so that the misses of many keys overlap.
+func (m *Map[S]) expect(k image) uint64 {
+	h := m.seed.hash(k)
+	sh := &m.shards[h%shardCount]
+	if i := sh.home(h); uint(i) < uint(len(sh.slots)) {
+		raw.Prefetch(&sh.slots[i])
 	}
-	m.touched += sum
+	return h
 }
 
 // Peek returns a key's entry and changes nothing. A marked key has none.

@@ -3,6 +3,9 @@ package staterdd
 import (
 	"iter"
 	"math"
+	"reflect"
+
+	"github.com/trackstate/trackstate/internal/raw"
 )
 
 // RDD is one batch of a stream, in partitions. One that the engine passes to a
@@ -49,8 +52,12 @@ func (r RDD[T]) Partition(i int) iter.Seq[T] {
 func (r RDD[T]) All() iter.Seq[T] {
 	return func(yield func(T) bool) {
 		for _, partition := range r.held {
-			for _, record := range partition {
-				if !yield(record) {
+			text := scatteredText(reflect.TypeFor[T](), len(partition))
+			for i := range partition {
+				if text != nil && i+lookAhead < len(partition) {
+					raw.PrefetchText(&partition[i+lookAhead], text)
+				}
+				if !yield(partition[i]) {
 					return
 				}
 			}
@@ -63,6 +70,16 @@ func (r RDD[T]) All() iter.Seq[T] {
 			})
 		}
 	}
+}
+
+// scatteredText returns the place of a record's first string, if there are enough
+// records to make it worth prefetching. That is usually the key, and a shuffle
+// leaves the keys of one partition spread over the memory of the whole batch.
+func scatteredText(record reflect.Type, count int) *raw.Place {
+	if count < 1024 {
+		return nil
+	}
+	return raw.Root(record).FirstText()
 }
 
 // Collect returns every record in a new slice, which the caller may keep.

@@ -3,8 +3,10 @@ package staterdd
 import (
 	"fmt"
 	"math/bits"
+	"slices"
 
 	"github.com/trackstate/trackstate/internal/keys"
+	"github.com/trackstate/trackstate/internal/raw"
 	"github.com/trackstate/trackstate/statespec"
 	"github.com/zeebo/xxh3"
 )
@@ -50,7 +52,16 @@ func Route[K comparable, V any](r *Router[K], partitions [][]Record[K, V], key K
 		}
 		k, p = imageOf(encoded), at
 	}
-	partitions[p] = append(partitions[p], Record[K, V]{k, key, value, offset})
+	// Filling the record in place spares a copy that would wait for these stores.
+	cell := &partitions[p]
+	n := len(*cell)
+	if n == cap(*cell) {
+		*cell = slices.Grow(*cell, max(4, n/2))
+	}
+	*cell = (*cell)[:n+1]
+	record := &(*cell)[n]
+	raw.PrefetchAfter(record)
+	record.image, record.Key, record.Value, record.Offset = k, key, value, offset
 	return nil
 }
 

@@ -177,9 +177,8 @@ func (t *Table[K, S]) restoreInMemory(m *Map[S], rows []*checkpoint.Row) error {
 	for chunk := range slices.Chunk(rows, lookAhead) {
 		for i, row := range chunk {
 			images[i] = imageOf(mapKey(row, t.Nested, &buf))
-			hashes[i] = m.seed.hash(images[i])
+			hashes[i] = m.expect(images[i])
 		}
-		m.touch(hashes[:len(chunk)])
 		for i, row := range chunk {
 			entry = Entry[S]{Exists: len(row.Value) > 0, Time: row.Time}
 			e := &entry

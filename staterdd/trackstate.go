@@ -86,8 +86,8 @@ func (r *TrackStateRDD[K, V, S, E]) fetch(records []Record[K, V]) (err error) {
 	}
 	r.missing.reset()
 	for i := range records {
-		if i%lookAhead == 0 {
-			touchAhead(m, records[i:])
+		if i+lookAhead < len(records) {
+			m.expectAnywhere(records[i+lookAhead].image)
 		}
 		k := records[i].image
 		if k.isLong() {
@@ -106,29 +106,33 @@ func (r *TrackStateRDD[K, V, S, E]) fetch(records []Record[K, V]) (err error) {
 // applyInMemory is Apply for records none of whose keys is on disk.
 func (r *TrackStateRDD[K, V, S, E]) applyInMemory(records []Record[K, V]) error {
 	var hashes [lookAhead]uint64
-	for chunk := range slices.Chunk(records, lookAhead) {
-		for i := range chunk {
-			hashes[i] = r.states.seed.hash(chunk[i].image)
+	m := r.states
+	for i := range min(lookAhead, len(records)) {
+		hashes[i] = m.expect(records[i].image)
+	}
+	r.records = records
+	for i := range records {
+		hash := hashes[i%lookAhead]
+		if i+lookAhead < len(records) {
+			hashes[i%lookAhead] = m.expect(records[i+lookAhead].image)
 		}
-		r.states.touch(hashes[:len(chunk)])
-		r.records = chunk
-		for i := range chunk {
-			r.at = i
-			if err := r.applyOne(&chunk[i], hashes[i]); err != nil {
-				return err
-			}
+		r.at = i
+		if err := r.applyOne(&records[i], hash); err != nil {
+			return err
 		}
 	}
 	return nil
 }
 
 func (r *TrackStateRDD[K, V, S, E]) applyOne(record *Record[K, V], hash uint64) (err error) {
-	if record.image.isLong() {
-		if r.longKey, err = r.codec.Append(r.longKey[:0], record.Key); err != nil {
-			return err
-		}
+	p := place[S]{shard: &r.states.shards[hash%shardCount], hash: hash}
+	if !record.image.isLong() {
+		p.index = p.shard.find(record.image, hash)
+	} else if r.longKey, err = r.codec.Append(r.longKey[:0], record.Key); err != nil {
+		return err
+	} else {
+		p.index = p.shard.findLong(record.image, hash, r.longKey)
 	}
-	p := r.states.locate(record.image, hash, r.longKey)
 	s := p.live()
 	var state S
 	if s != nil {
@@ -182,6 +186,9 @@ func (r *TrackStateRDD[K, V, S, E]) TimeOut(before int64) error {
 			return r.Reject(*record, failure)
 		}
 		if emit {
+			if len(r.Output) == cap(r.Output) { // append would grow it by only a quarter
+				r.Output = slices.Grow(r.Output, max(4, 3*len(r.Output)))
+			}
 			r.Output = append(r.Output, emitted)
 		}
 		return nil

@@ -1,6 +1,7 @@
-// Package raw reads and writes the scalars inside a value without reflection.
-// It is the codecs' only use of package unsafe. The purego build tag swaps in
-// a slower twin built on reflect, which cannot reach unexported fields.
+// Package raw reads and writes the scalars inside a value without reflection,
+// and prefetches memory. It has the module's only use of package unsafe and of
+// assembly. The purego build tag swaps in a slower twin built on reflect, which
+// cannot reach unexported fields.
 package raw
 
 import (
@@ -41,4 +42,17 @@ func (p Place) Index(i int) Place {
 
 func (p Place) child(i int, t reflect.Type, offset uintptr) Place {
 	return Place{t, t.Kind(), p.offset + offset, t.Size(), append(slices.Clip(p.path), i)}
+}
+
+// FirstText returns the place of the first string among the fields at p, or nil.
+func (p Place) FirstText() *Place {
+	if p.Kind == reflect.String {
+		return &p
+	}
+	for i := 0; p.Kind == reflect.Struct && i < p.Type.NumField(); i++ {
+		if found := p.Field(i).FirstText(); found != nil {
+			return found
+		}
+	}
+	return nil
 }

@@ -52,3 +52,12 @@ func SetInteger(r Ref, p *Place, v uint64) {
 		at.SetUint(v)
 	}
 }
+
+// Prefetch does nothing in this build.
+func Prefetch[T any](*T) {}
+
+// PrefetchAfter does nothing in this build.
+func PrefetchAfter[T any](*T) {}
+
+// PrefetchText does nothing in this build.
+func PrefetchText[T any](*T, *Place) {}

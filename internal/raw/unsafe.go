@@ -70,3 +70,16 @@ func SetInteger(r Ref, p *Place, v uint64) {
 		*(*uint8)(at) = uint8(v)
 	}
 }
+
+// Prefetch starts bringing *v and the two values after it into the cache, or as
+// much of them as three cache lines hold.
+func Prefetch[T any](v *T) { prefetch(uintptr(unsafe.Pointer(v)), min(64, unsafe.Sizeof(*v)*3/2)) }
+
+// PrefetchAfter starts bringing the memory a little way past *v into the cache,
+// for code that is filling a slice.
+func PrefetchAfter[T any](v *T) { prefetch(uintptr(unsafe.Pointer(v))+256, 0) }
+
+// PrefetchText starts bringing the first bytes of the string at p into the cache.
+func PrefetchText[T any](v *T, p *Place) {
+	prefetch(*(*uintptr)(unsafe.Add(unsafe.Pointer(v), p.offset)), 0)
+}
