@@ -63,7 +63,7 @@ func (x *expiryIndex) takeDue(before int64) ([]image, bool) {
 // tidyIndex rebuilds the index once it is mostly stale. At least as many hints
 // as there are keys come and go between two rebuilds, which pays for the scan.
 func (m *Map[S]) tidyIndex() {
-	if m.index.hints > 2*m.resident()+256 {
+	if n := m.resident(); m.index.hints > 2*n+256 || n == 0 && m.index.hints > 0 {
 		m.reindex()
 	}
 }

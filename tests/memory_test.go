@@ -199,6 +199,7 @@ func TestMemoryComesBackAfterABurst(t *testing.T) {
 		require.Greater(t, stateFigures(j.Info()).Bytes, int64(100<<10), name)
 		assert.Len(t, j.Advance(9*time.Second), 30_000, name)
 		assert.Less(t, stateFigures(j.Info()).Bytes, int64(1<<10), name)
+		assert.Zero(t, stateFigures(j.Info()).SpilledKeys, name)
 	}
 }
 
@@ -350,4 +351,20 @@ func TestLiveBatchesAdaptToASlowSink(t *testing.T) {
 	}
 	assert.InEpsilon(t, 800, lastBatch(0), 0.05, "the batch takes four fifths of the interval")
 	assert.InEpsilon(t, 6000, lastBatch(2*time.Second), 0.05, "the round trip takes a quarter of the batch")
+}
+
+func TestBatchesAfterLongDowntimeAreNoLargerAndNoMore(t *testing.T) {
+	clock, dir := eagerClock{scheduler.NewManualClock(time.Unix(0, 0))}, t.TempDir()
+	run := func() (sizes []int) {
+		ssc := dstream.NewContext(time.Second, dstream.WithClock(clock), dstream.WithCheckpointDir(dir), dstream.WithMaxBatchRecords(30_000))
+		dstream.FromSource[int](ssc, &pressedSource{batches: 3}).ForeachRDD(func(_ context.Context, rdd dstream.RDD[int], _ dstream.Batch) error {
+			sizes = append(sizes, rdd.Count())
+			return nil
+		})
+		require.NoError(t, ssc.Run(t.Context()))
+		return sizes
+	}
+	assert.Equal(t, []int{10_000, 30_000, 30_000}, run())
+	clock.Advance(30 * 24 * time.Hour)
+	assert.Equal(t, []int{10_000, 30_000, 30_000}, run())
 }
