@@ -43,6 +43,7 @@ var (
 type encoder struct {
 	next     func() ([]byte, error)
 	compress bool
+	plain    int // how many more frames to leave as they are
 
 	crc     uint32
 	block   []byte // what is left to frame
@@ -74,6 +75,10 @@ func (e *encoder) fill() (err error) {
 	return nil
 }
 
+// plainRun is how many frames go uncompressed after one that shrank by less than
+// a third. Short rows in hash order are like that, and are the slowest to compress.
+const plainRun = 15
+
 func (e *encoder) frameSome() {
 	payload := e.block[:min(len(e.block), maxFrame)]
 	e.block = e.block[len(payload):]
@@ -81,8 +86,14 @@ func (e *encoder) frameSome() {
 	if len(e.block) > 0 {
 		flags |= frameMore
 	}
-	if e.compress {
-		if e.scratch = s2.Encode(e.scratch[:cap(e.scratch)], payload); len(e.scratch) < len(payload) {
+	if e.plain > 0 {
+		e.plain--
+	} else if e.compress {
+		e.scratch = s2.Encode(e.scratch[:cap(e.scratch)], payload)
+		if 3*len(e.scratch) > 2*len(payload) {
+			e.plain = plainRun
+		}
+		if len(e.scratch) < len(payload) {
 			payload, flags = e.scratch, flags|frameCompressed
 		}
 	}

@@ -56,7 +56,7 @@ func (s *Source) Plan(context.Context, dstream.Limit) (dstream.Range, error) {
 // Read makes one task's half of a batch.
 func (s *Source) Read(_ context.Context, split dstream.Split, out *dstream.Collector[Record]) error {
 	batch, _ := binary.Varint(split.Data[1:])
-	return s.Workload.Records((batch-1)%s.Workload.LastBatch()+1, int64(split.Data[0]), tasks, func(key string, value int64) {
+	return s.Workload.Records(batch, int64(split.Data[0]), tasks, func(key string, value int64) {
 		out.Emit(0, Record{Key: key, Value: value})
 	})
 }

@@ -23,7 +23,9 @@ const (
 
 // Workload makes the records of one workload at one scale.
 type Workload struct {
-	Sessions, Bigstate    bool
+	Sessions, Bigstate bool
+	// Endless has generated batches go on after the sixtieth.
+	Endless               bool
 	Keys, PerBatch, drift int64
 	input                 *os.File
 	inputBytes            int64
@@ -55,7 +57,7 @@ func NewWorkload(name string, scale float64, input string) (*Workload, error) {
 
 // Records emits one of the equal parts of a batch. Batches after the last are empty.
 func (w *Workload) Records(batch, part, parts int64, emit func(key string, value int64)) error {
-	if batch > Batches {
+	if batch > Batches && !w.Endless {
 		return nil
 	}
 	if batch == Preload {

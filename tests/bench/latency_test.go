@@ -1,0 +1,114 @@
+package bench
+
+import (
+	"math"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+	"github.com/trackstate/trackstate/dstream"
+	"github.com/trackstate/trackstate/tests/bench/job"
+	"github.com/trackstate/trackstate/tests/bench/kit"
+)
+
+// endlessRun has the figures of a run of bigstate that is longer than the kit's.
+type endlessRun struct {
+	batches     []dstream.BatchInfo
+	checkpoints []dstream.CheckpointInfo
+}
+
+// runEndless loads keys, and then runs batches whose records are spread over
+// spread times as many. An interval of 0 runs them back to back.
+func runEndless(b *testing.B, keys, spread, batches int64, interval time.Duration) (run endlessRun) {
+	w, err := kit.NewWorkload("bigstate", 1, "")
+	require.NoError(b, err)
+	w.Keys, w.Endless = keys, true
+	src := &job.Source{Workload: w, Last: batches, Live: interval > 0, BeforeBatch: func(int64) { w.Keys = keys * spread }}
+	interval = max(interval, time.Millisecond)
+	ssc := dstream.NewContext(interval, dstream.WithCheckpointDir(b.TempDir()), dstream.WithListener(dstream.Listener{
+		OnBatch: func(info dstream.BatchInfo) {
+			if info.Number > kit.WarmUp {
+				run.batches = append(run.batches, info)
+			}
+		},
+		OnCheckpoint: func(info dstream.CheckpointInfo) {
+			if info.Batch > kit.WarmUp {
+				run.checkpoints = append(run.checkpoints, info)
+			}
+		},
+	}))
+	job.Build(ssc, interval, src)
+	require.NoError(b, ssc.Run(b.Context()))
+	return run
+}
+
+// lateness returns the milliseconds from tick to committed output of the batches
+// whose last digit is from first to last.
+func (r endlessRun) lateness(first, last uint64) (ms []float64) {
+	for _, info := range r.batches {
+		if digit := info.Number % kit.CheckpointEvery; digit >= first && digit <= last {
+			ms = append(ms, (info.Delay+info.Processing).Seconds()*1000)
+		}
+	}
+	return ms
+}
+
+// BenchmarkSpike runs bigstate live, with half of its records for new keys so
+// that the tables grow, and for long enough that segments are merged.
+func BenchmarkSpike(b *testing.B) {
+	for b.Loop() {
+		run, merged := runEndless(b, 5_000_000, 2, 600, 100*time.Millisecond), int64(0)
+		for _, saved := range run.checkpoints {
+			merged += saved.MergedBytes
+		}
+		require.Positive(b, merged)
+		for name, p := range map[string]int{"p50": 50, "p90": 90} {
+			ordinary := kit.Percentile(run.lateness(2, 9), p)
+			b.ReportMetric(ordinary, "ordinary-ms-"+name)
+			b.ReportMetric(kit.Percentile(run.lateness(0, 0), p)/ordinary, "tenth/ordinary-"+name)
+			b.ReportMetric(kit.Percentile(run.lateness(1, 1), p)/ordinary, "next/ordinary-"+name)
+		}
+		b.ReportMetric(kit.Percentile(run.lateness(0, 9), 100), "worst-ms")
+	}
+}
+
+// BenchmarkShortInterval runs bigstate live at 10 ms, and counts the missed ticks.
+func BenchmarkShortInterval(b *testing.B) {
+	const interval = 10 * time.Millisecond
+	for b.Loop() {
+		run := runEndless(b, 1_000_000, 1, 2000, interval)
+		ticks := run.batches[len(run.batches)-1].Time.Sub(run.batches[0].Time)/interval + 1
+		b.ReportMetric(100*float64(len(run.batches))/float64(ticks), "%-ticks-held")
+		b.ReportMetric(kit.Percentile(run.lateness(0, 9), 50), "late-ms-p50")
+		b.ReportMetric(kit.Percentile(run.lateness(0, 9), 99), "late-ms-p99")
+	}
+}
+
+// BenchmarkStateGrowth compares the median batch at 1 and at 20 million keys.
+func BenchmarkStateGrowth(b *testing.B) {
+	var small, large, ratios []float64
+	for b.Loop() {
+		few := kit.Percentile(runEndless(b, 1_000_000, 1, 200, 0).lateness(0, 9), 50)
+		many := kit.Percentile(runEndless(b, 20_000_000, 1, 200, 0).lateness(0, 9), 50)
+		small, large, ratios = append(small, few), append(large, many), append(ratios, many/few)
+	}
+	b.ReportMetric(kit.Percentile(small, 50), "1M-ms")
+	b.ReportMetric(kit.Percentile(large, 50), "20M-ms")
+	b.ReportMetric(kit.Percentile(ratios, 50), "20M/1M")
+}
+
+// BenchmarkLongRunBytes finds what a checkpoint of bigstate writes to the store
+// on average, with and without merging, over several rewrites of the whole state.
+func BenchmarkLongRunBytes(b *testing.B) {
+	for b.Loop() {
+		run := runEndless(b, 5_000_000, 1, 3000, 0)
+		var own, merged, stored float64
+		for _, saved := range run.checkpoints {
+			own, merged, stored = own+float64(saved.Bytes), merged+float64(saved.MergedBytes), math.Max(stored, float64(saved.StoredBytes))
+		}
+		n := float64(len(run.checkpoints)) * 1e6
+		b.ReportMetric(own/n, "MB/checkpoint")
+		b.ReportMetric((own+merged)/n, "MB/checkpoint-with-merges")
+		b.ReportMetric(stored/1e6, "most-stored-MB")
+	}
+}
