@@ -30,6 +30,7 @@ func filesToDirectory(args []string, options ...dstream.Option) (*dstream.Contex
 	}
 	ssc := dstream.NewContext(time.Second, append(options, dstream.WithCheckpointStore(store))...)
 	killtest.Totals(dstream.TextFileStream(ssc, in)).SaveTo(dstream.LinesDir(out, ".txt", func(dst []byte, result string) ([]byte, error) {
+		killtest.Writing()
 		return append(dst, result...), nil
 	}))
 	return ssc, nil
@@ -80,11 +81,13 @@ func restartableSeaweed(t *testing.T) (endpoint string, stop, start func()) {
 }
 
 func TestFilesToADirectoryAreExactThroughSIGKILLsAndRestartsOfTheService(t *testing.T) {
+	t.Parallel() // mostly it waits for the service
 	for name, service := range map[string]func(*testing.T) (string, func(), func()){"fake": restartableFake, "real": restartableSeaweed} {
 		t.Run(name, func(t *testing.T) {
+			t.Parallel()
 			endpoint, stop, start := service(t)
 			url, in, out := "s3://"+testBucket+"/job?endpoint="+endpoint, t.TempDir(), t.TempDir()
-			for i, records := range slices.Collect(slices.Chunk(killtest.Input(), 500)) {
+			for i, records := range slices.Collect(slices.Chunk(killtest.Input(), 1000)) {
 				require.NoError(t, os.WriteFile(filepath.Join(in, fmt.Sprintf("%03d.txt", i)), []byte(strings.Join(records, "\n")), 0o600))
 			}
 

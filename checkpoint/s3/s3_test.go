@@ -147,6 +147,7 @@ func TestOneOfManyCreatorsWins(t *testing.T) {
 }
 
 func TestListIsPagedAndKeepsToItsPrefix(t *testing.T) {
+	t.Parallel()
 	onEachService(t, func(t *testing.T, s service) {
 		count := 2*fakePageSize + 1
 		if strings.HasSuffix(t.Name(), "real") {

@@ -1,6 +1,7 @@
 package kafka_test
 
 import (
+	"fmt"
 	"net/netip"
 	"os"
 	"strings"
@@ -32,10 +33,14 @@ func TestMain(m *testing.M) {
 		ssc := dstream.NewContext(time.Second, append(options, dstream.WithCheckpointDir(dir))...)
 		records := values(ssc, kafka.SourceConfig{Brokers: brokers, Topics: []string{from}, Group: from, StopAtEnd: true, Options: login()})
 		killtest.Totals(records).SaveTo(kafka.Sink(kafka.SinkConfig{Brokers: brokers, Topic: to, Options: login()}, func(result string) (kafka.Record, error) {
+			killtest.Writing()
 			return kafka.Record{Key: []byte(killtest.Key(result)), Value: []byte(result)}, nil
 		}))
 		return ssc, nil
 	})
+	if os.Getenv("KAFKA_BROKERS") == "" {
+		fmt.Println("note: KAFKA_BROKERS is not set, so the Kafka tests run against kfake and no real cluster")
+	}
 	os.Exit(m.Run())
 }
 

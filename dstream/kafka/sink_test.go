@@ -57,6 +57,20 @@ func TestSinkIsExactWhicheverRequestFails(t *testing.T) {
 	}
 }
 
+// A real broker turns requests down while it writes the last transaction's markers.
+func TestSinkWaitsForTheLastTransactionWithoutStartingOver(t *testing.T) {
+	c := newFake(t, 1)
+	write := c.open(c.sink(), 1, false)
+	restarts := c.fake.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.InitProducerID}, Observe: true, Count: -1})
+	for i, key := range []kmsg.Key{kmsg.AddPartitionsToTxn, kmsg.AddOffsetsToTxn, kmsg.EndTxn} {
+		busy := c.fake.Fault(kfake.Fault{Keys: []kmsg.Key{key}, Err: kerr.ConcurrentTransactions, Count: 2})
+		require.NoError(t, write(uint64(i+1), key.Name()))
+		require.EqualValues(t, 2, busy.Hits())
+	}
+	require.Zero(t, restarts.Hits())
+	require.Equal(t, []string{"AddPartitionsToTxn", "AddOffsetsToTxn", "EndTxn"}, c.committed())
+}
+
 func TestStaleRunOfTheJobRepeatsNothing(t *testing.T) {
 	c := newCluster(t, 1)
 	stale := c.open(c.sink(), 1, false)
@@ -91,12 +105,15 @@ func TestRecordThatIsTooLargeStopsTheRunAndLeavesNothingOpen(t *testing.T) {
 func TestStopDoesNotWaitOutASinksOutage(t *testing.T) {
 	c := newFake(t, 1)
 	ctx, stop := context.WithCancel(t.Context())
-	log := &logbook{onWarning: stop}
+	log, config := &logbook{onWarning: stop}, c.sink()
+	config.RetryFor = 2 * time.Second // which is also how long the sink waits for an answer
 	ssc := dstream.NewContext(time.Second, log.option())
 	dstream.Map(dstream.QueueStream(ssc, dstream.QueueOf([]string{"a"})), func(record string) string {
 		c.fake.Close()
 		return record
-	}).SaveTo(kafka.Sink(c.sink(), asValue))
-	require.ErrorIs(t, ssc.Run(ctx), kafka.ErrUnavailable)
+	}).SaveTo(kafka.Sink(config, asValue))
+	err := ssc.Run(ctx)
+	require.ErrorIs(t, err, kafka.ErrUnavailable)
+	require.ErrorContains(t, err, "before the job stopped")
 	require.Contains(t, log.text.String(), "could not write to topic")
 }

@@ -19,7 +19,10 @@ func TestMain(m *testing.M) {
 		dir, url := args[0], args[1]
 		ssc := dstream.NewContext(time.Second, append(options, dstream.WithCheckpointDir(dir))...)
 		records := texts(ssc, nats.SourceConfig{URL: url, Subject: subject, StopAtEnd: true})
-		killtest.Totals(records).SaveTo(nats.Sink(nats.SinkConfig{URL: url, Subject: results}, asData))
+		killtest.Totals(records).SaveTo(nats.Sink(nats.SinkConfig{URL: url, Subject: results}, func(result string) (nats.Message, error) {
+			killtest.Writing()
+			return asData(result)
+		}))
 		return ssc, nil
 	})
 	os.Exit(m.Run())

@@ -24,18 +24,35 @@ const (
 	starting  = "starting the job"
 	recovered = "job started"
 	committed = "batch committed"
+	stalled   = "waiting to be killed"
 	warning   = "level=WARN"
 	failed    = "the job failed:"
 )
 
-// settingsVariable holds a job's records per batch, partitions and multiplier.
+const batchRecords = 20
+
+// settingsVariable holds a job's records per batch, partitions, multiplier and
+// untilStall.
 const settingsVariable = "TRACKSTATE_KILLTEST_JOB"
+
+// untilStall counts down the calls of Writing. It starts at 0 in a job that is not
+// to stall.
+var untilStall int
+
+// Writing is for a job's sink to call before each record. In some lives of the job
+// one call never returns, so that the kill finds a batch partly written.
+func Writing() {
+	if untilStall--; untilStall == 0 {
+		slog.Info(stalled)
+		time.Sleep(time.Hour)
+	}
+}
 
 // Serve returns at once in a test process. In one that a [Trial] has started it
 // builds a bounded job, runs it and exits. Call it first in TestMain.
 func Serve(build func(args []string, options ...dstream.Option) (*dstream.Context, error)) {
 	var records, partitions, multiplier int
-	if _, err := fmt.Sscan(os.Getenv(settingsVariable), &records, &partitions, &multiplier); err != nil {
+	if _, err := fmt.Sscan(os.Getenv(settingsVariable), &records, &partitions, &multiplier, &untilStall); err != nil {
 		return
 	}
 	slog.SetDefault(slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: slog.LevelDebug})))
@@ -65,41 +82,56 @@ type Trial struct {
 	Secret string
 }
 
-// Run kills the job at random moments, restarts the service under it twice, and
-// then lets it finish. One outage the job has to outlive; in the other it is killed.
+// Run kills the job at random moments and in the middle of its output, restarts
+// the service under it twice, and then lets it finish.
 func (trial Trial) Run(t *testing.T) {
-	kills, random := 12, rand.New(rand.NewPCG(7, 7))
+	t.Helper()
+	kills, random := 6, rand.New(rand.NewPCG(7, 7))
 	if os.Getenv("TRACKSTATE_LONG") == "1" {
 		kills = 60
 	}
-	inRecovery, outages := 0, 0
+	inRecovery, inOutput, outages := 0, 0, 0
 	for i := range kills {
-		p := trial.launch(t, random, 20)
-		p.await(starting)
-		for range random.IntN(4) {
-			p.await(committed)
-		}
-		if outlives, dies := i == kills/3, i == 2*kills/3; trial.Stop != nil && (outlives || dies) {
-			p.await(committed)
-			trial.Stop()
-			if p.await(warning); dies {
-				p.kill()
+		var p *process
+		switch {
+		case i%3 == 1:
+			p = trial.launch(t, random, batchRecords, batchRecords*random.IntN(3)+batchRecords/2)
+			p.await(stalled)
+			inOutput++
+		case trial.Stop != nil && (i == kills/3 || i == 2*kills/3+1):
+			p = trial.launch(t, random, batchRecords, 0)
+			trial.outage(p, outages == 0)
+			outages++
+		default:
+			p = trial.launch(t, random, batchRecords, 0)
+			p.await(starting)
+			for range random.IntN(4) {
+				p.await(committed)
 			}
-			trial.Start()
-			if outages++; dies {
-				continue
-			}
-			p.catchUp()
-			p.await(committed)
 		}
 		time.Sleep(time.Duration(random.IntN(1<<(8+random.IntN(8)))) * time.Microsecond) // the moment of the kill
 		if p.kill(); !strings.Contains(p.log.String(), recovered) {
 			inRecovery++
 		}
 	}
-	last := trial.launch(t, random, 5000)
+	last := trial.launch(t, random, 5000, 0)
 	require.NoError(t, last.wait(), last.log.String())
-	t.Logf("%d kills, %d of them in recovery; %d restarts of the service", kills, inRecovery, outages)
+	require.True(t, trial.Stop == nil || outages == 2)
+	t.Logf("%d kills: %d in recovery, %d held in mid-output; %d restarts of the service", kills, inRecovery, inOutput, outages)
+}
+
+// outage takes the service away until the job reports that. The job then either
+// has to go on by itself, or is killed before the service is back.
+func (trial Trial) outage(p *process, outlives bool) {
+	p.await(committed)
+	trial.Stop()
+	if p.await(warning); !outlives {
+		p.kill()
+	}
+	if trial.Start(); outlives {
+		p.catchUp()
+		p.await(committed)
+	}
 }
 
 // process is one life of the job.
@@ -111,7 +143,7 @@ type process struct {
 	log    strings.Builder // the lines taken so far
 }
 
-func (trial Trial) launch(t *testing.T, random *rand.Rand, recordsPerBatch int) *process {
+func (trial Trial) launch(t *testing.T, random *rand.Rand, records, stallAt int) *process {
 	if trial.Before != nil {
 		trial.Before()
 	}
@@ -120,7 +152,7 @@ func (trial Trial) launch(t *testing.T, random *rand.Rand, recordsPerBatch int) 
 	ctx, cancel := context.WithTimeout(t.Context(), 3*time.Minute)
 	t.Cleanup(cancel)
 	p := &process{t: t, cmd: exec.CommandContext(ctx, self, trial.Args...), secret: trial.Secret, lines: make(chan string, 1<<14)}
-	p.cmd.Env = append(os.Environ(), fmt.Sprintf("%s=%d %d %d", settingsVariable, recordsPerBatch, 1+random.IntN(8), 1+random.IntN(5)))
+	p.cmd.Env = append(os.Environ(), fmt.Sprintf("%s=%d %d %d %d", settingsVariable, records, 1+random.IntN(8), 1+random.IntN(5), stallAt))
 	stderr, err := p.cmd.StderrPipe()
 	require.NoError(t, err)
 	require.NoError(t, p.cmd.Start())
@@ -155,6 +187,9 @@ func (p *process) catchUp() {
 }
 
 func (p *process) kill() {
+	if p.cmd.ProcessState != nil {
+		return
+	}
 	_ = p.cmd.Process.Kill() // how it ended is checked below
 	require.Error(p.t, p.wait(), "the job ran out of input")
 	require.NotContains(p.t, p.log.String(), failed, p.log.String())

@@ -43,19 +43,20 @@ func Totals(records *dstream.DStream[string]) *dstream.DStream[string] {
 // right count, and that those of a key are in order.
 func RequireExact(t *testing.T, results []string) {
 	t.Helper()
-	want, got := map[string][]string{}, map[string][]string{}
-	for _, record := range Input() {
+	input, want, got := Input(), map[string][]string{}, map[string]int{}
+	for _, record := range input {
 		key := Key(record)
 		want[key] = append(want[key], fmt.Sprintf("%s %d", record, len(want[key])+1))
 	}
 	for _, result := range results {
 		key := Key(result)
-		n := len(got[key])
-		require.Less(t, n, len(want[key]), "%q is one result too many", result)
-		require.Equal(t, want[key][n], result)
-		got[key] = append(got[key], result)
+		n := got[key]
+		if n == len(want[key]) || result != want[key][n] {
+			t.Fatalf("result %d of its key is %q; want %q", n+1, result, want[key][n:min(n+1, len(want[key]))])
+		}
+		got[key]++
 	}
-	require.Equal(t, len(Input()), len(results), "results are missing")
+	require.Equal(t, len(input), len(results), "results are missing")
 }
 
 // RequireNotStored checks that no file of a checkpoint directory holds the secret.
