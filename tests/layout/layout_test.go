@@ -1,0 +1,89 @@
+// Package layout tests the module's shape: which package imports which, what a
+// program links, and that the exported surface only grows.
+package layout
+
+import (
+	"os"
+	"os/exec"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+)
+
+const (
+	module = "github.com/trackstate/trackstate"
+	root   = "../.."
+)
+
+// layers is the table of docs/architecture.md. Imports point down it.
+var layers = []string{"cmd", "dstream", "scheduler", "staterdd", "checkpoint", "statespec"}
+
+// list runs go list in the module's root and returns the fields of each line.
+func list(t *testing.T, args ...string) (lines [][]string) {
+	t.Helper()
+	cmd := exec.CommandContext(t.Context(), "go", append([]string{"list"}, args...)...)
+	cmd.Dir, cmd.Stderr = root, os.Stderr
+	out, err := cmd.Output()
+	require.NoError(t, err)
+	for line := range strings.Lines(string(out)) {
+		lines = append(lines, strings.Fields(line))
+	}
+	require.NotEmpty(t, lines)
+	return lines
+}
+
+// folderOf returns a package's top-level folder, or "" for another module's.
+func folderOf(path string) string {
+	rest, ours := strings.CutPrefix(path, module+"/")
+	if !ours {
+		return ""
+	}
+	folder, _, _ := strings.Cut(rest, "/")
+	return folder
+}
+
+func TestImportsPointDown(t *testing.T) {
+	// Deps, not Imports, so that no internal package can carry an import upwards.
+	for _, line := range list(t, "-f", `{{.ImportPath}} {{join .Deps " "}}`, "./...") {
+		folder := folderOf(line[0])
+		if folder == "tests" {
+			continue
+		}
+		require.True(t, folder == "internal" || slices.Contains(layers, folder), "%s is in no known folder", line[0])
+		for _, dep := range line[1:] {
+			assert.NotEqual(t, "tests", folderOf(dep), "%s imports %s", line[0], dep)
+			if layer := slices.Index(layers, folderOf(dep)); layer >= 0 {
+				assert.GreaterOrEqual(t, layer, slices.Index(layers, folder), "%s imports %s", line[0], dep)
+			}
+		}
+	}
+}
+
+func TestCommandsUseOnlyThePublicAPI(t *testing.T) {
+	for _, line := range list(t, "-f", `{{.ImportPath}} {{join .Imports " "}}`, "./cmd/...") {
+		for _, dep := range line[1:] {
+			assert.NotEqual(t, "internal", folderOf(dep), "%s imports %s", line[0], dep)
+		}
+	}
+}
+
+func TestClientLibrariesAreLinkedOnlyByThoseWhoAsk(t *testing.T) {
+	deps := func(packages ...string) string {
+		return strings.Join(slices.Concat(list(t, append([]string{"-deps"}, packages...)...)...), "\n")
+	}
+	core := deps("./dstream", "./statespec", "./dstream/dstreamtest")
+	for pkg, library := range map[string]string{
+		"./dstream/kafka":   "github.com/twmb/",
+		"./dstream/nats":    "github.com/nats-io/",
+		"./dstream/monitor": "github.com/prometheus/",
+		"./checkpoint/s3":   "github.com/aws/",
+	} {
+		assert.Contains(t, deps(pkg), library)
+		assert.NotContains(t, core, library)
+	}
+	assert.NotContains(t, core, module+"/staterdd/spill")
+	assert.NotContains(t, core, module+"/dstream/spark")
+}

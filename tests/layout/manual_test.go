@@ -1,0 +1,62 @@
+package layout
+
+import (
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+)
+
+func readText(t *testing.T, path string) string {
+	t.Helper()
+	text, err := os.ReadFile(path)
+	require.NoError(t, err)
+	return strings.ReplaceAll(string(text), "\r\n", "\n")
+}
+
+func TestTheReadmesProgramCarriesOn(t *testing.T) {
+	block := regexp.MustCompile("(?s)```go\n(package main\n.*?)```").FindStringSubmatch(readText(t, root+"/README.md"))
+	require.NotNil(t, block)
+	dir := t.TempDir()
+	source, program := filepath.Join(dir, "main.go"), filepath.Join(dir, "count.exe")
+	require.NoError(t, os.WriteFile(source, []byte(block[1]), 0o600))
+	out, err := exec.CommandContext(t.Context(), "go", "build", "-C", root, "-o", program, source).CombinedOutput()
+	require.NoError(t, err, "%s", out)
+
+	for _, book := range []string{"to be\n", "to be\nor not to be\n"} {
+		require.NoError(t, os.WriteFile(filepath.Join(dir, "book.txt"), []byte(book), 0o600))
+		run := exec.CommandContext(t.Context(), program)
+		run.Dir = dir
+		out, err := run.CombinedOutput()
+		require.NoError(t, err, "%s", out)
+	}
+	files, err := filepath.Glob(filepath.Join(dir, "counts", "*.txt"))
+	require.NoError(t, err)
+	var lines []string
+	for _, file := range files {
+		lines = append(lines, strings.Split(strings.TrimSpace(readText(t, file)), "\n")...)
+	}
+	assert.ElementsMatch(t, []string{"to 1", "be 1", "or 1", "not 1", "to 2", "be 2"}, lines)
+}
+
+func TestTheManualsLinksLeadSomewhere(t *testing.T) {
+	pages, err := filepath.Glob(root + "/docs/*.md")
+	require.NoError(t, err)
+	require.NotEmpty(t, pages)
+	readme := readText(t, root+"/README.md")
+	for _, page := range pages {
+		assert.Contains(t, readme, "(docs/"+filepath.Base(page)+")", "the README's table lacks a page")
+	}
+	code, link := regexp.MustCompile("(?s)```.*?```|`.*?`"), regexp.MustCompile(`\]\(([^):#]+)[)#]`)
+	for _, page := range append(pages, root+"/README.md", root+"/CONTRIBUTING.md") {
+		for _, found := range link.FindAllStringSubmatch(code.ReplaceAllString(readText(t, page), ""), -1) {
+			_, err := os.Stat(filepath.Join(filepath.Dir(page), found[1]))
+			assert.NoError(t, err, "a link in %s", page)
+		}
+	}
+}
