@@ -68,7 +68,7 @@ type mapIndex[K, M comparable] struct{ *table[K, M] }
 
 func (x mapIndex[K, M]) Accepts(stored checkpoint.Table) error {
 	if now := x.States.Type(); !schema.Equal(stored.Value, now) {
-		return fmt.Errorf("the map's key type is %v, but %v was stored", now, stored.Value)
+		return fmt.Errorf("the map's key type is %v, but %v was stored; change that back", now, stored.Value)
 	}
 	return x.table.Accepts(stored)
 }

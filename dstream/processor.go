@@ -68,6 +68,7 @@ var validVariable = regexp.MustCompile(`^[\pL\pN][\pL\pN_-]{0,59}$`)
 
 func (v variable[K]) check(op *vertex) {
 	op.require(validVariable.MatchString(v.name), `a list or map is named %q; want 1 to 60 letters, digits, "-" or "_", starting with a letter or digit`, v.name)
+	op.require(v.name != "timers", `a list or map is named "timers", under which the timers are stored; choose another name`)
 	if v.ttl != nil {
 		op.require(*v.ttl >= time.Millisecond, "the time to live of %q is %v; want 1ms or more", v.name, *v.ttl)
 	}

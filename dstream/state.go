@@ -98,20 +98,6 @@ func (t *table[K, S]) Reset(partitions int) {
 
 func (t *table[K, S]) Changed(p int) int { return t.Partition(p).Changed() }
 
-func (t *table[K, S]) Accepts(stored checkpoint.Table) error {
-	if m := t.migrationFor(stored); m != nil {
-		return m.leadsTo(&t.Table)
-	}
-	return canRead(&t.Table, stored)
-}
-
-func (t *table[K, S]) Restore(from scheduler.Stored) error {
-	if m := t.migrationFor(from.Table); m != nil {
-		return m.run(from, &t.Table)
-	}
-	return restore(&t.Table, from)
-}
-
 // canRead returns why t's types do not suit a stored table.
 func canRead[K comparable, S any](t *staterdd.Table[K, S], stored checkpoint.Table) error {
 	if key := t.Keys.Type(); !schema.Equal(stored.Key, key) {

@@ -238,4 +238,4 @@ func (p *paneTask[K, V]) paneKey(n uint64) []byte {
 	return p.buf
 }
 
-var errPaneMissing = errors.New("a stored part of the window is missing; drop a window's state as a whole, by the window's own name")
+var errPaneMissing = errors.New("a stored part of the window is missing")

@@ -122,28 +122,38 @@ func (m *match) matchOperator(op *Operator, past operatorProgress, stored []chec
 	if past.Layout != op.Layout {
 		return fmt.Errorf("operator %q has %s, but its state was stored with %s; change that back", op.Name, op.Layout, past.Layout)
 	}
-	kept := []checkpoint.Table{}
+	unfit := map[string]error{}
 	for _, old := range stored {
-		i := slices.IndexFunc(op.Tables, func(t Table) bool { return t.Describe().Name == old.Name })
-		var err error
-		if i < 0 {
-			err = fmt.Errorf("operator %q no longer has the stored state %q; bring it back", op.Name, old.Name)
-		} else if err = op.Tables[i].Accepts(old); err != nil {
-			err = fmt.Errorf("state %q: %w; convert it with WithMigration", old.Name, err)
-		}
-		switch {
-		case err == nil:
-			kept = append(kept, old)
+		unit := unitOf(op, old)
+		if i := slices.IndexFunc(op.Tables, func(t Table) bool { return t.Describe().Name == old.Name }); i < 0 {
+			unfit[unit] = fmt.Errorf("operator %q no longer has the stored state %q; bring it back", op.Name, unit)
+		} else if err := op.Tables[i].Accepts(old); err != nil && unfit[unit] == nil {
+			unfit[unit] = fmt.Errorf("state %q: %w", unit, err)
+		} else {
 			m.changed = m.changed || !sameTypes(old, op.Tables[i].Describe())
-		case m.drop[old.Name] && old.Name != op.Name:
-			m.giveUp(old.Name, err)
-		default:
-			return err
 		}
 	}
-	m.changed = m.changed || len(kept) != len(op.Tables)
-	m.tables[op] = kept
+	units := slices.Sorted(maps.Keys(unfit))
+	for _, unit := range units {
+		if unit == op.Name || m.drop[op.Name] && !m.drop[unit] {
+			return unfit[unit]
+		}
+	}
+	for _, unit := range units {
+		m.giveUp(unit, unfit[unit])
+	}
+	m.tables[op] = slices.DeleteFunc(stored, func(t checkpoint.Table) bool { return unfit[unitOf(op, t)] != nil })
+	m.changed = m.changed || len(m.tables[op]) != len(op.Tables)
 	return nil
+}
+
+// unitOf names the least that can be given up with a table. The tables "op/x.a"
+// and "op/x.b" go together, as "op/x"; any other goes only with its operator.
+func unitOf(op *Operator, table checkpoint.Table) string {
+	if unit, _, ok := strings.Cut(strings.TrimPrefix(table.Name, op.Name), "."); ok {
+		return op.Name + unit
+	}
+	return op.Name
 }
 
 // tablesOf picks an operator's tables: the one of its name, and "name/part".
