@@ -3,6 +3,7 @@ package dstream
 import (
 	"encoding/binary"
 	"encoding/json"
+	"errors"
 	"maps"
 	"slices"
 	"strings"
@@ -150,4 +151,9 @@ func (w *watermarkPlanner) Save() []byte {
 	return saved
 }
 
-func (w *watermarkPlanner) Load(saved []byte) error { return json.Unmarshal(saved, &w.seen) }
+func (w *watermarkPlanner) Load(saved []byte) error {
+	if err := json.Unmarshal(saved, &w.seen); err != nil || w.seen.Lanes != nil {
+		return err
+	}
+	return errors.New("the watermark's progress has no lanes")
+}
