@@ -88,9 +88,9 @@ func (c smallCheckpoint) named(prefix string) []string {
 func TestAnyFlippedByteOrCutGivesTheRightStateOrNamesTheFile(t *testing.T) {
 	files := newSmallCheckpoint(t)
 	var before, after runtime.MemStats
-	recovered, refused := 0, 0
+	recovered, refused, stride := 0, 0, sized(t, 17, 1)
 	for name, data := range files {
-		for i := range data {
+		for i := 0; i < len(data); i += stride {
 			flipped := bytes.Clone(data)
 			flipped[i] ^= []byte{0xff, 0x01, 0x80}[i%3]
 			runtime.ReadMemStats(&before)

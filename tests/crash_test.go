@@ -32,6 +32,19 @@ func eventfulScenario() wordScenario {
 	}
 }
 
+// briefScenario has an update, a removal, a timeout and a checkpoint in two batches.
+func briefScenario() wordScenario {
+	return wordScenario{
+		Input: wordBatches("a b c | a -b"),
+		Pipeline: func(_ *dstream.Context, in *dstream.DStream[string]) dstream.Stream[string] {
+			totals := tallyWith(in, tallySpec.Timeout(0))
+			totals.SaveTo(dstream.JSONLinesDir[string]("out"))
+			return totals
+		},
+		Options: []dstream.Option{dstream.WithCheckpointMultiplier(2), dstream.WithPartitions(1)},
+	}
+}
+
 // The checks compare with a clean run, so this pins what that run is.
 func TestEventfulScenarioIsEventful(t *testing.T) {
 	s := eventfulScenario()
@@ -43,6 +56,11 @@ func TestEventfulScenarioIsEventful(t *testing.T) {
 	require.Equal(t, []string{
 		"a=1 b=1 c=11", "a=2 b=0:removed", "b=1 c=11:idle", "", "a=3 c=1", "a=0:removed b=1:idle", "a=1",
 	}, got)
+
+	s = briefScenario()
+	h = dstreamtest.New(t, time.Second, s.Pipeline, s.Options...)
+	h.Step(s.Input[0]...)
+	require.Equal(t, "a=2 b=0:removed c=1:idle", sortedWords(h.Step(s.Input[1]...)))
 }
 
 // countStarts logs how often a check has started the job.
@@ -57,11 +75,11 @@ func countStarts(t *testing.T, s wordScenario) wordScenario {
 }
 
 func TestCrashAtEveryOperationAndAgainInRecovery(t *testing.T) {
-	require.NoError(t, dstreamtest.CheckCrashes(countStarts(t, eventfulScenario())))
+	require.NoError(t, dstreamtest.CheckCrashes(countStarts(t, sized(t, briefScenario(), eventfulScenario()))))
 }
 
 func TestEveryOperationFailsOnceAndForGood(t *testing.T) {
-	require.NoError(t, dstreamtest.CheckFaults(countStarts(t, eventfulScenario())))
+	require.NoError(t, dstreamtest.CheckFaults(countStarts(t, sized(t, briefScenario(), eventfulScenario()))))
 }
 
 func TestFaultsChangeNothingInAChainThatDrains(t *testing.T) {

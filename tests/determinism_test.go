@@ -73,7 +73,7 @@ func (w workload) run(t *testing.T, code wordCode, after func(h *wordHarness, ba
 
 func TestWorkersRestartsAndCrashesChangeNoOutput(t *testing.T) {
 	timeouts := 0
-	for seed := range uint64(workloadSeeds) {
+	for seed := range sized[uint64](t, 2, workloadSeeds) {
 		w := newWorkload(seed)
 		for _, code := range []wordCode{w.oneShuffle, w.twoInARow} {
 			want := w.run(t, code, nil, dstream.WithWorkers(1))
@@ -93,7 +93,7 @@ func TestWorkersRestartsAndCrashesChangeNoOutput(t *testing.T) {
 			}
 		}
 	}
-	require.Greater(t, timeouts, 100)
+	require.Greater(t, timeouts, sized(t, 25, 100))
 }
 
 func linesByKey(batches []dstreamtest.Batch[string]) map[string][]string {

@@ -6,6 +6,7 @@ import (
 	"maps"
 	"math/rand/v2"
 	"slices"
+	"strconv"
 	"testing"
 	"time"
 
@@ -371,4 +372,45 @@ func TestTimersListsAndMapsMatchABruteForceModel(t *testing.T) {
 
 func withoutKeys[K comparable, V any](pairs dstream.Stream[dstream.Pair[K, V]]) *dstream.DStream[V] {
 	return dstream.Map(pairs, func(p dstream.Pair[K, V]) V { return p.Value })
+}
+
+func TestTimersListsMapsAndSessionsSurviveEveryCrash(t *testing.T) {
+	type handle = *dstream.Handle[string, int]
+	list := dstream.NewListState[string, int64]("list").TTL(time.Second)
+	seen := dstream.NewMapState[string, int64, int64]("seen")
+	report := func(key string, h handle) string {
+		return fmt.Sprint(key, slices.Collect(list.Of(h).All()), maps.Collect(seen.Of(h).All()))
+	}
+	processor := dstream.NewProcessor(func(key string, records []stamped, h handle, emit func(string)) {
+		for _, r := range records {
+			list.Of(h).Append(r.ID)
+			seen.Of(h).Put(r.ID, r.At)
+			h.SetEventTimer(fmt.Sprint(r.ID), time.UnixMilli(r.At))
+			h.SetProcessingTimer("idle", h.BatchTime().Add(time.Second))
+		}
+		emit(report(key, h))
+	}).OnTimer(func(key string, timer dstream.Timer, h handle, emit func(string)) {
+		if id, err := strconv.ParseInt(timer.Name, 10, 64); err == nil {
+			seen.Of(h).Delete(id)
+		}
+		emit(timer.Name + ":" + report(key, h))
+	}).With(list, seen)
+	s := dstreamtest.Scenario[stamped, string]{
+		Input: [][]stamped{{{"a", 1, 10}, {"b", 2, 50}}, {{"a", 3, 60}}, {{"a", 4, 5}, {"a", 5, 55}}},
+		Pipeline: func(_ *dstream.Context, in *dstream.DStream[stamped]) dstream.Stream[string] {
+			pairs := byStamp(in)
+			sessions := dstream.SessionWindows(pairs, 6*time.Millisecond,
+				func(ids []int64, r stamped) []int64 { return append(ids, r.ID) }, func(a, b []int64) []int64 { return append(a, b...) })
+			return dstream.Union(dstream.TransformWithState(pairs, processor),
+				dstream.Map(sessions, func(p dstream.Pair[string, dstream.EventWindow[[]int64]]) string { return fmt.Sprint(p.Value.Value) }))
+		},
+		Options: []dstream.Option{dstream.WithCheckpointMultiplier(2), dstream.WithPartitions(1), dstream.WithDrain()},
+	}
+	h := dstreamtest.New(t, time.Second, s.Pipeline, s.Options...)
+	require.Equal(t, []string{"a[1] map[1:10]", "b[2] map[2:50]"}, h.Step(s.Input[0]...))
+	require.Equal(t, []string{"a[1 3] map[1:10 3:60]", "1:a[1 3] map[3:60]", "[1]"}, h.Step(s.Input[1]...))
+	require.Equal(t, []string{"a[3 5] map[3:60 5:55]", "idle:b[] map[2:50]"}, h.Step(s.Input[2]...))
+
+	s.Input = s.Input[:sized(t, 1, 3)] // the drain still fires every timer
+	require.NoError(t, dstreamtest.CheckCrashes(s))
 }

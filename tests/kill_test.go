@@ -106,14 +106,14 @@ func TestWordCountIsExactThroughSIGKILL(t *testing.T) {
 	}
 	require.NoError(t, os.WriteFile(v.input, text.Bytes(), 0o600))
 
-	kills, inRecovery := 0, 0
-	for ; kills < 60 || inRecovery < 5 && kills < 200; kills++ {
+	kills, inRecovery, wanted := 0, 0, sized(t, 12, 60)
+	for ; kills < wanted || inRecovery < wanted/12 && kills < 200; kills++ {
 		if v.kill(v.random.IntN(3) * v.random.IntN(6)) {
 			inRecovery++
 		}
 	}
 	t.Logf("%d kills, %d of them in recovery, %d batches committed", kills, inRecovery, len(filesLike(t, v.out, "*.jsonl")))
-	require.GreaterOrEqual(t, inRecovery, 5)
+	require.GreaterOrEqual(t, inRecovery, wanted/12)
 	require.NotEmpty(t, v.counts())
 
 	log, err := v.command(5000).CombinedOutput()

@@ -122,9 +122,9 @@ func TestConformance(t *testing.T) {
 				want = f.want(s)
 			}
 			require.NotEmpty(t, want, "the case has no recorded result")
+			lines := f.normalize(t, want)
 			for _, mode := range modes {
-				got := s.run(t, f, mode)
-				require.Equal(t, f.normalize(t, want), f.normalize(t, got), mode.name)
+				require.Equal(t, lines, f.normalize(t, s.run(t, f, mode)), mode.name)
 			}
 		})
 	}
