@@ -1,8 +1,8 @@
 package staterdd
 
 import (
+	"reflect"
 	"slices"
-	"unsafe"
 )
 
 const (
@@ -42,8 +42,10 @@ func (m *Map[S]) resident() int {
 // sampled counts the entries that the gauge's mean stands for.
 func (m *Map[S]) sampled() int { return max(0, m.stats.Keys-m.disk.keys-len(m.gauge.heavy)) }
 
+func slotBytes[S any]() int64 { return int64(reflect.TypeFor[slot[S]]().Size()) }
+
 func (sh *shard[S]) bytes() int64 {
-	return int64(len(sh.slots))*int64(unsafe.Sizeof(slot[S]{})) + int64(8*len(sh.dirty)+cap(sh.arena))
+	return int64(len(sh.slots))*slotBytes[S]() + int64(8*len(sh.dirty)+cap(sh.arena))
 }
 
 // bytes estimates the memory that the map takes.
@@ -60,7 +62,7 @@ func (m *Map[S]) bytes() int64 {
 
 // entryBytes estimates what one more entry in memory would take.
 func (m *Map[S]) entryBytes() int64 {
-	return 2*int64(unsafe.Sizeof(slot[S]{})) + max(int64(m.gauge.mean), m.disk.rowBytes)
+	return 2*slotBytes[S]() + max(int64(m.gauge.mean), m.disk.rowBytes)
 }
 
 // measure brings the gauge up to date, at a cost in step with the calls made.
