@@ -95,7 +95,7 @@ func TestStartGivesUpOnASparkThatNeverAnswers(t *testing.T) {
 // runOnSpark runs the driver here, and worker on the executors.
 func runOnSpark(t *testing.T, master string, driver, worker program, options ...spark.Option) error {
 	worker.Master = master
-	options = append([]spark.Option{spark.WorkerProgram("", worker.args()...), spark.StartTimeout(10 * time.Minute)}, options...)
+	options = append([]spark.Option{spark.WorkerProgram("", worker.args()...), spark.StartTimeout(patience)}, options...)
 	ssc, _ := driver.build(spark.WithMaster(master, options...))
 	return ssc.Run(t.Context())
 }

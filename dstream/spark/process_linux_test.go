@@ -19,9 +19,6 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-// patience bounds the waits of a test that is going to fail.
-const patience = 5 * time.Minute
-
 // event is a log record of a driver or a worker, which waits until it is released.
 type event struct {
 	Msg            string

@@ -77,6 +77,8 @@ type program struct {
 const (
 	linesPerBatch = 50
 	partitions    = 6
+	// patience bounds the waits of a test that is going to fail.
+	patience = 5 * time.Minute
 )
 
 // newProgram writes an input of so many batches. Each ends in words such as
@@ -120,7 +122,7 @@ func runProgram(settings string) error {
 		options = append(options, dstream.WithCheckpointStore(store))
 	}
 	if p.Master != "" {
-		var conf []spark.Option
+		conf := []spark.Option{spark.StartTimeout(patience)}
 		for name, value := range p.Conf {
 			conf = append(conf, spark.Conf(name, value))
 		}
