@@ -29,6 +29,8 @@ func TestResultsGoThroughKafkaOnce(t *testing.T) {
 	assert.Equal(t, `{"key":"a","count":3,"missing":0,"sum":6,"min":1,"max":3}
 {"key":"b","count":1,"missing":0,"sum":1,"min":1,"max":1}
 `, got.stdout, got.stderr)
+	assert.NotContains(t, got.stderr, "warning")
+	assert.Contains(t, demo(t, "", "stats", "--input", url, "--value", "cuont", "--final").stderr, `"cuont"; one has the fields ["key" "count"]`)
 }
 
 func TestWrongURLIsRefusedWithoutItsPassword(t *testing.T) {

@@ -70,6 +70,13 @@ func (s *stats) run(j *job) error {
 	if err != nil {
 		return err
 	}
+	var watches []*fieldWatch
+	for _, name := range []string{s.key, s.value} {
+		if from := scheme(s.input.location); name != "" && !s.table.sparse && (from == "kafka" || from == "nats") {
+			w := &fieldWatch{name: name}
+			watches, options = append(watches, w), append(options, w.listener(j))
+		}
+	}
 	ssc, err := j.newContext(options...)
 	if err != nil {
 		return err
@@ -77,6 +84,9 @@ func (s *stats) run(j *job) error {
 	rows, err := s.rows(j, ssc)
 	if err != nil {
 		return err
+	}
+	for _, w := range watches {
+		rows = dstream.Map(rows, w.see)
 	}
 	lines := dstream.MapWithState(dstream.TryMap(rows, s.observe), spec)
 	if err := writeResults(j, &s.output, lines.DStream, encodeStatsLine); err != nil {
