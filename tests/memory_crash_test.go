@@ -5,6 +5,7 @@ import (
 	"sync/atomic"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -25,8 +26,14 @@ func TestCrashesAndFaultsChangeNothingWhenAllStateSpills(t *testing.T) {
 	longMemoryTest(t)
 	s := eventfulScenario()
 	s.Options = append(s.Options, spillingAt(1, t.TempDir())...)
+	require.NoError(t, dstreamtest.CheckFaults(s))
+
+	// The crashes grow with the square of the operations, so they go without the sinks.
+	s.Pipeline = func(_ *dstream.Context, in *dstream.DStream[string]) dstream.Stream[string] {
+		return tallyWith(in, tallySpec.Timeout(time.Second).InitialState(map[string]int{"c": 10}))
+	}
+	s.Options = append(spillingAt(1, t.TempDir()), dstream.WithCheckpointMultiplier(3), dstream.WithPartitions(2), dstream.WithSkipBadRecords())
 	require.NoError(t, dstreamtest.CheckCrashes(countStarts(t, s)))
-	require.NoError(t, dstreamtest.CheckFaults(countStarts(t, s)))
 }
 
 func TestSpillingAndCrashesChangeNoOutput(t *testing.T) {
