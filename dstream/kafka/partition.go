@@ -32,6 +32,7 @@ type partition struct {
 	topicID             []byte
 	leader, leaderEpoch int32
 	end                 int64 // the offset to read up to
+	introduced          bool  // it has had a split in this run
 	cursor
 }
 
@@ -46,6 +47,11 @@ type cursor struct {
 
 func (p *partition) lag() int64 { return max(0, p.end-p.next) }
 func (p *partition) lags() bool { return p.lag() > 0 }
+
+func (p *partition) split(data []byte) dstream.Split {
+	p.introduced = true
+	return dstream.Split{Label: p.String() + " offset", Lane: fmt.Sprintf("%s/%d", p.topic, p.number), Data: data}
+}
 
 // take moves fetched records into the batch: one, and then up to share.
 func (p *partition) take(budget *broker.Budget, share dstream.Limit) {

@@ -175,7 +175,10 @@ func (s *source) claim() (r dstream.Range, err error) {
 		if err != nil {
 			return r, err
 		}
-		r.Splits = append(r.Splits, dstream.Split{Label: p.String() + " offset", Lane: fmt.Sprintf("%s/%d", p.topic, p.number), Data: data})
+		r.Splits = append(r.Splits, p.split(data))
+	}
+	if len(r.Splits) > 0 {
+		r.Splits = s.introduce(r.Splits)
 	}
 	lag := s.lag()
 	r.Backlog, r.End, r.Done, r.Total = lag > 0, s.cfg.StopAtEnd && lag == 0, s.done, s.done+lag
@@ -183,7 +186,21 @@ func (s *source) claim() (r dstream.Range, err error) {
 	return r, err
 }
 
+// introduce adds an empty split for each partition that has had none in this run
+// and may yet have records, so that a watermark knows to wait for it.
+func (s *source) introduce(splits []dstream.Split) []dstream.Split {
+	for _, p := range s.partitions {
+		if !p.introduced && (p.lags() || !s.cfg.StopAtEnd) {
+			splits = append(splits, p.split(nil))
+		}
+	}
+	return splits
+}
+
 func (s *source) Read(ctx context.Context, split dstream.Split, out *dstream.Collector[Record]) error {
+	if len(split.Data) == 0 {
+		return nil
+	}
 	return s.ranges.Read(split, out, func(span broker.Span) (records []Record, err error) {
 		err = s.retry.Do(ctx, "fetch records again", func() (err error) {
 			records, err = s.refetch(ctx, span)
