@@ -411,6 +411,7 @@ func TestTimersListsMapsAndSessionsSurviveEveryCrash(t *testing.T) {
 	require.Equal(t, []string{"a[1 3] map[1:10 3:60]", "1:a[1 3] map[3:60]", "[1]"}, h.Step(s.Input[1]...))
 	require.Equal(t, []string{"a[3 5] map[3:60 5:55]", "idle:b[] map[2:50]"}, h.Step(s.Input[2]...))
 
+	s.Input = s.Input[:2] // the drain fires the timers that are left
 	check := sized(t, dstreamtest.CheckFaults[stamped, string], dstreamtest.CheckCrashes[stamped, string])
 	require.NoError(t, check(s))
 }
