@@ -15,6 +15,11 @@ linters:
   exclusions:
     presets:
       - std-error-handling
+    rules:
+      # unused does not see that a generic type's method is called through an interface.
+      - linters: [unused]
+        path: dstream/(liststate|mapstate|processor|stream|dirsink_parts)\.go
+        text: \.(declare|settings|stream|connectParts) is unused|mapIndex
 formatters:
   enable:
     - gofmt
