@@ -165,7 +165,8 @@ func (ssc *Context) Stop(ctx context.Context) error {
 
 // Types of the lower packages that programs use, so that one import will do.
 type (
-	// Batch identifies a batch to a sink.
+	// Batch identifies a batch to a sink, by its JobID, Number and Time, and has
+	// MaybeRepeat set if the sink may have seen it; see [scheduler.Batch].
 	Batch = scheduler.Batch
 	// BadRecord is a record that could not be decoded, or that a function refused.
 	BadRecord = scheduler.BadRecord

@@ -53,7 +53,7 @@ func TestStartReportsAllMistakesTogether(t *testing.T) {
 	err := ssc.Start(t.Context())
 	require.ErrorIs(t, err, dstream.ErrInvalid)
 	for _, want := range []string{
-		"batch interval is -1s", "multiplier is 0", "checkpoint directory is empty", `"twice": the timeout is 1µs`,
+		"batch interval is -1s", "multiplier is 0", `WithCheckpointDir was given ""`, `"twice": the timeout is 1µs`,
 		"used twice", "partition count is 0", "need a Timeout", "checkpoint interval is 1.5ms", "has no function",
 		`"a/b": a name has`, "count", "time.Time", "different contexts", "map: a function is nil", "no output operation",
 	} {
@@ -209,4 +209,16 @@ func TestFloatKeys(t *testing.T) {
 	ssc = dstream.NewContext(time.Second)
 	tallyOf(ssc, []float64{1, math.NaN()}).State()
 	assert.ErrorContains(t, ssc.Run(t.Context()), "NaN")
+}
+
+func TestAStreamThatAFunctionReturnsCanBeOutput(t *testing.T) {
+	ssc := dstream.NewContext(time.Second)
+	var totals dstream.Stream[int] = tallyOf(ssc, []string{"a", "a"})
+	var got []int
+	totals.ForeachRDD(func(_ context.Context, rdd dstream.RDD[int], _ dstream.Batch) error {
+		got = append(got, rdd.Collect()...)
+		return nil
+	})
+	require.NoError(t, ssc.Run(t.Context()))
+	assert.Equal(t, []int{1, 2}, got)
 }

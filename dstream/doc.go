@@ -13,4 +13,20 @@
 //
 // The functions given to operators run concurrently across partitions, and run
 // again in recovery. Their results should depend on their arguments alone.
+//
+// # Where to start
+//
+//   - Input: [TextFileStream] for lines, [TableFileStream] for CSV and JSON Lines,
+//     [PushStream] for records from your own code, and packages kafka and nats.
+//   - Keys: [MapToPair] makes the keyed stream that stateful operators take.
+//   - State: [MapWithState] for a call with each record and an idle timeout;
+//     [TransformWithState] for timers, lists and maps.
+//   - Times inside the records: [WithWatermark], then [TumblingWindows],
+//     [SessionWindows], [DropDuplicates] or [InEventTimeOrder]. To have the end
+//     of a file close what is still open, add [WithDrain].
+//   - Output: [DStream.SaveTo] with [JSONLinesDir], [DStream.ForeachRDD] for your
+//     own code, and [MapWithStateDStream.State] for look-ups.
+//   - Changing a state's type: [WithMigration] and [WithDropState].
+//
+// Package dstreamtest tests a pipeline, crashes included.
 package dstream

@@ -138,6 +138,7 @@ func (ssc *Context) compile() error {
 			}
 		}
 	}
+	ssc.checkMigrations()
 	if !ssc.observed {
 		ssc.mistake("there is no output operation; add one, such as Print or ForeachRDD, or read the state with State")
 	}

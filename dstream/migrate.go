@@ -4,7 +4,9 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"maps"
 	"reflect"
+	"slices"
 	"strings"
 
 	"github.com/trackstate/trackstate/checkpoint"
@@ -26,12 +28,16 @@ import (
 //
 // Adding, removing or widening a field needs no migration. State that already
 // has the present types is left alone, so the option may stay in the code, and
-// an operator may have one for each of its earlier types.
+// an operator may have one for each of its earlier types. Types are told apart
+// by their fields, not their names, so Start refuses an fn that returns what it
+// takes: to convert a unit, rename the field too.
 func WithMigration[OldK, K comparable, OldS, S any](name string, fn func(key OldK, state OldS) (K, S, error)) Option {
 	return func(c *config) {
 		plain, err := newConversion(fn)
 		c.require(err == nil, "the migration for %q: %w", name, err)
 		c.require(fn != nil, "the migration for %q is nil", name)
+		c.require(err != nil || !keepsTypes(fn), "the migration for %q would never run: it takes and returns types that are stored alike, "+
+			"so converted state could not be told from old; rename or add a field in the new type", name)
 		c.migrations[name] = append(c.migrations[name], plain)
 		// These fail only for types that no window or map could have stored.
 		if queues, err := newConversion(forPaneQueues(fn)); err == nil {
@@ -39,6 +45,38 @@ func WithMigration[OldK, K comparable, OldS, S any](name string, fn func(key Old
 		}
 		if elements, err := newConversion(forMapElements(fn)); err == nil {
 			c.migrations[name] = append(c.migrations[name], elements)
+		}
+	}
+}
+
+// keepsTypes reports whether fn's results are stored as its arguments are. The
+// arguments have to be of types that can be stored.
+func keepsTypes[OldK, K comparable, OldS, S any](func(OldK, OldS) (K, S, error)) bool {
+	oldKeys, _ := keys.For[OldK]()
+	oldStates, _ := checkpoint.NewCodec[OldS]()
+	newKeys, keyErr := keys.For[K]()
+	newStates, stateErr := checkpoint.NewCodec[S]()
+	return keyErr == nil && stateErr == nil &&
+		schema.Equal(oldKeys.Type(), newKeys.Type()) && schema.Equal(oldStates.Type(), newStates.Type())
+}
+
+// checkMigrations records a mistake for each migration whose name no state has.
+// A misspelt one would otherwise be passed over when the change is compatible.
+func (ssc *Context) checkMigrations() {
+	known := map[string]bool{}
+	for _, v := range ssc.vertices {
+		if v.operator == nil {
+			continue
+		}
+		for _, t := range v.operator.Tables {
+			if t, ok := t.(interface{ migrationName() string }); ok && t.migrationName() != "" {
+				known[t.migrationName()] = true
+			}
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(ssc.cfg.migrations)) {
+		if !known[name] {
+			ssc.mistake("the migration for %q names no state; the pipeline has %q", name, slices.Sorted(maps.Keys(known)))
 		}
 	}
 }
@@ -91,6 +129,9 @@ func (t *table[K, S]) Accepts(stored checkpoint.Table) error {
 	case windowChunkID, wholeKey: // no function of a user's can take these keys
 		return fmt.Errorf("%w; change that back", err)
 	}
+	if len(t.migrations()) > 0 {
+		return fmt.Errorf("%w; no migration for it takes the stored types, so give WithMigration a function that does", err)
+	}
 	return fmt.Errorf("%w; convert it with WithMigration", err)
 }
 
@@ -109,13 +150,19 @@ func (t *table[K, S]) Restore(from scheduler.Stored) error {
 
 // migrations returns those that may be meant for the table's states.
 func (t *table[K, S]) migrations() []migration {
+	return t.owner.ssc.cfg.migrations[t.migrationName()]
+}
+
+// migrationName returns what WithMigration calls the table, or "" if it holds
+// nothing of the user's.
+func (t *table[K, S]) migrationName() string {
 	name := t.owner.id.Name
 	if variable, role, ok := strings.Cut(t.part, "."); ok {
 		if name += "/" + variable; role != "list" && role != "map" {
-			return nil
+			return ""
 		}
 	}
-	return t.owner.ssc.cfg.migrations[name]
+	return name
 }
 
 // migrationFor picks the migration from exactly the stored types or, if the

@@ -75,7 +75,7 @@ func (c *config) validate() []error {
 // Spark equivalent: StreamingContext.checkpoint.
 func WithCheckpointDir(dir string) Option {
 	return func(c *config) {
-		c.require(dir != "", "the checkpoint directory is empty; name one, or leave the option out to store nothing")
+		c.require(dir != "", `WithCheckpointDir was given ""; name a directory, or leave the option out to store nothing`)
 		c.Store = checkpoint.Dir(dir)
 	}
 }

@@ -1,6 +1,7 @@
 package dstream
 
 import (
+	"context"
 	"time"
 
 	"github.com/trackstate/trackstate/scheduler"
@@ -8,15 +9,24 @@ import (
 	"github.com/trackstate/trackstate/statespec"
 )
 
-// Pair is a key with a value: the element of a keyed stream.
+// Pair has the fields Key and Value. It is the element of a keyed stream.
 type Pair[K, V any] = statespec.Pair[K, V]
 
 // RDD is one batch of a stream, valid until the call that is given it returns.
+// Range over its All method, or Collect it into a slice; see [staterdd.RDD].
 type RDD[T any] = staterdd.RDD[T]
 
 // Stream is what operators accept: a [DStream], or any of this package's types
-// that embed one.
-type Stream[T any] interface{ stream() *DStream[T] }
+// that embed one. It has DStream's outputs, so a function that builds a pipeline
+// can return it and leave the choice of a sink to its caller.
+type Stream[T any] interface {
+	Print(n int) Output
+	SaveAsTextFiles(dir, extension string) Output
+	SaveTo(sink Sink[T]) Output
+	ForeachRDD(fn func(ctx context.Context, rdd RDD[T], batch Batch) error) Output
+
+	stream() *DStream[T]
+}
 
 // DStream is a sequence of batches of T. However many operators read a stream,
 // each of its batches is computed once.

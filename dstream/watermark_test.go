@@ -291,6 +291,9 @@ func TestProcessorMisuseNamesTheKeyAndTheWayOut(t *testing.T) {
 		require.ErrorContains(t, err, want)
 		assert.ErrorContains(t, err, `key "k"`)
 		assert.True(t, c.is == nil || errors.Is(err, c.is), err)
+		if c.is != nil {
+			assert.ErrorContains(t, err, "panic at watermark_test.go:", "the caller's line, not the library's")
+		}
 	}
 }
 

@@ -1,10 +1,12 @@
 package scheduler
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"path"
 	"runtime"
+	"slices"
 	"strings"
 
 	"github.com/trackstate/trackstate/staterdd"
@@ -44,17 +46,34 @@ func Guard(fn func() error) (err error) {
 }
 
 // panicSite returns the innermost line of the panicking stack that is neither
-// the runtime's nor one of the state handles, which panic for their caller.
-func panicSite() string {
+// the runtime's nor within a state handle, which panics for its caller.
+func panicSite() (site string) {
 	var pcs [32]uintptr
 	frames := runtime.CallersFrames(pcs[:runtime.Callers(3, pcs[:])])
-	for {
-		frame, more := frames.Next()
-		relays := strings.HasPrefix(frame.Function, "runtime.") || strings.HasPrefix(frame.Function, "internal/") ||
+	for more := true; more; {
+		var frame runtime.Frame
+		frame, more = frames.Next()
+		_, inDStream, _ := strings.Cut(frame.Function, "/trackstate/dstream.")
+		if isHandleMethod(inDStream) {
+			site = "" // what it called is its own affair
+			continue
+		}
+		if strings.HasPrefix(frame.Function, "runtime.") || strings.HasPrefix(frame.Function, "internal/") ||
 			strings.Contains(frame.Function, "/trackstate/internal/mapping.") ||
-			strings.Contains(frame.Function, "/trackstate/statespec.")
-		if !relays || !more {
-			return fmt.Sprintf("%s:%d", path.Base(frame.File), frame.Line)
+			strings.Contains(frame.Function, "/trackstate/statespec.") {
+			continue
+		}
+		site = cmp.Or(site, fmt.Sprintf("%s:%d", path.Base(frame.File), frame.Line))
+		if inDStream == "" {
+			break
 		}
 	}
+	return site
+}
+
+// isHandleMethod reports whether a function of package dstream, named as in a
+// stack trace, is a method of a type that users' functions are given.
+func isHandleMethod(function string) bool {
+	receiver, _, _ := strings.Cut(strings.TrimPrefix(function, "(*"), "[")
+	return slices.Contains([]string{"Handle", "ListState", "MapState", "StateList", "StateMap"}, receiver)
 }

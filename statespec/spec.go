@@ -1,6 +1,8 @@
 // Package statespec describes a stateful operator: the function that maps each
 // record with its key's [State], and the [Spec] that holds that function with
-// its timeout, initial state and partitioning. Package dstream runs a spec.
+// its timeout, initial state and partitioning. Start from [Function], and give
+// the spec to dstream.MapWithState. [GroupState] is the counterpart of State for
+// dstream.MapGroupsWithState.
 package statespec
 
 import (

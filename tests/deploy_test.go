@@ -204,6 +204,38 @@ func TestMigrationRunsOnceAndAFailedOneChangesNothing(t *testing.T) {
 	})
 }
 
+func TestMigrationThatWouldNotRunIsReported(t *testing.T) {
+	type sameFields visitsV1
+	type added struct {
+		Hits, Tens int32
+		Note       string
+	}
+	fill := func(word string, v visitsV1) (string, added, error) {
+		return word, added{v.Hits, v.Hits * 10, v.Note}, nil
+	}
+	scale := func(word string, v visitsV1) (string, sameFields, error) {
+		return word, sameFields{v.Hits * 10, v.Note}, nil
+	}
+	fromOther := func(word string, _ bool) (string, float64, error) { return word, 0, nil }
+	h := dstreamtest.New(t, time.Second, visitsCode)
+	h.Step("a")
+
+	err := h.Deploy(keeping(func(*added) {}), dstream.WithMigration("visit", fill))
+	require.ErrorIs(t, err, dstream.ErrInvalid)
+	require.ErrorContains(t, err, `"visit" names no state; the pipeline has ["visits"]`)
+
+	err = h.Deploy(visitsCode, dstream.WithMigration("visits", scale))
+	require.ErrorIs(t, err, dstream.ErrInvalid)
+	require.ErrorContains(t, err, "would never run")
+
+	err = h.Deploy(keeping(func(*float64) {}), dstream.WithMigration("visits", fromOther))
+	require.ErrorIs(t, err, dstream.ErrIncompatible)
+	require.ErrorContains(t, err, "no migration for it takes the stored types")
+
+	require.NoError(t, h.Deploy(keeping(func(*added) {}), dstream.WithMigration("visits", fill)))
+	require.Equal(t, []string{"a={1 10 old}"}, h.Step("a"))
+}
+
 func TestDroppedStateIsGoneForGoodAndTheOptionMayStay(t *testing.T) {
 	drop := dstream.WithDropState("visits")
 	for _, between := range []wordCode{plainTally, keeping(func(n *uint8) { *n++ })} {

@@ -1,5 +1,11 @@
 // Package dstreamtest tests pipelines on the real engine, with a manual clock
 // and a file system in memory. Nothing in it sleeps.
+//
+// [New] runs a [Pipeline] batch by batch, through restarts, crashes and deploys.
+// [NewState] and [NewGroupState] let a test call one function with no job.
+// [CheckCrashes] and [CheckFaults] break a job at every storage operation, and
+// [CheckUpgrade] tries new code on a saved checkpoint. [CheckSource] and
+// [CheckSink] are for connectors of your own.
 package dstreamtest
 
 import (

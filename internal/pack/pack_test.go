@@ -308,6 +308,7 @@ func TestTypesThatWouldNotComeBackAreRefused(t *testing.T) {
 	}
 	assert.Contains(t, refusal[any](t), "it is an interface")
 	assert.Contains(t, refusal[pair[int, []map[int]error]](t), "field Value[][] is an interface (error)")
+	assert.Contains(t, refusal[map[int]error](t), "an element is an interface (error)")
 	assert.Contains(t, refusal[pair[func(), int]](t), "field Key is a func()")
 	assert.Contains(t, refusal[pair[chan int, int]](t), "field Key is a chan int")
 	assert.Contains(t, refusal[pair[complex64, int]](t), "field Key is a complex64")

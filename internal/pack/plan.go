@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"reflect"
+	"strings"
 	"time"
 
 	"github.com/trackstate/trackstate/internal/schema"
@@ -109,6 +110,9 @@ func refuse(path, problem, fix string) error {
 	const own = "MarshalBinary and UnmarshalBinary methods"
 	if path == "" {
 		return errors.New("it " + problem + "; " + fix + ", or wrap it in a type with " + own)
+	}
+	if strings.Trim(path, "[]") == "" { // there is no field to tag
+		return errors.New("an element " + problem + "; " + fix + ", or wrap it in a type with " + own)
 	}
 	return fmt.Errorf(`field %s %s; %s, tag it msgpack:"-" to leave it out of checkpoints, or give the type that holds it %s`,
 		path, problem, fix, own)
