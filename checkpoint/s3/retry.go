@@ -42,8 +42,8 @@ func (b *backoff) wait(ctx context.Context, err error) error {
 	if b.since.IsZero() {
 		b.since, b.pause = time.Now(), firstPause
 	}
-	if time.Since(b.since) >= b.store.retryLimit {
-		return fmt.Errorf("gave up after retrying for %v: %w", b.store.retryLimit, err)
+	if time.Since(b.since) >= b.store.retryFor {
+		return fmt.Errorf("gave up after retrying for %v: %w", b.store.retryFor, err)
 	}
 	pause := b.pause/2 + rand.N(b.pause/2)
 	b.pause = min(2*b.pause, maxPause)

@@ -36,9 +36,9 @@ func WithConfig(cfg aws.Config) Option { return func(s *store) { s.config = &cfg
 // WithLogger sets where each retry is reported. The default is slog.Default().
 func WithLogger(logger *slog.Logger) Option { return func(s *store) { s.logger = logger } }
 
-// WithRetryLimit sets for how long a request is retried while the service is down
+// WithRetryFor sets for how long a request is retried while the service is down
 // or busy. The default is 2 minutes; 0 means one attempt.
-func WithRetryLimit(d time.Duration) Option { return func(s *store) { s.retryLimit = d } }
+func WithRetryFor(d time.Duration) Option { return func(s *store) { s.retryFor = d } }
 
 // WithRequestTimeout sets how long one attempt may take, which includes sending up
 // to 5 MiB, and how long a download may stall. The default is 1 minute.
@@ -46,16 +46,16 @@ func WithRequestTimeout(d time.Duration) Option { return func(s *store) { s.time
 
 type store struct {
 	location
-	config     *aws.Config
-	logger     *slog.Logger
-	retryLimit time.Duration
-	timeout    time.Duration
-	client     *awss3.Client
+	config   *aws.Config
+	logger   *slog.Logger
+	retryFor time.Duration
+	timeout  time.Duration
+	client   *awss3.Client
 }
 
 // Open returns the store at a URL of the form s3://BUCKET/PREFIX, after checking
 // that the bucket can be listed. The query may set region, endpoint (for a service
-// other than Amazon's) and path_style (true by default if there is an endpoint).
+// other than Amazon's) and path-style (true by default if there is an endpoint).
 // Credentials come from the AWS configuration, never from the URL. The error for a
 // malformed URL matches fs.ErrInvalid.
 func Open(ctx context.Context, url string, options ...Option) (checkpoint.Store, error) {
@@ -63,7 +63,7 @@ func Open(ctx context.Context, url string, options ...Option) (checkpoint.Store,
 	if err != nil {
 		return nil, fmt.Errorf("s3: %w: %w", fs.ErrInvalid, err)
 	}
-	s := &store{location: where, retryLimit: 2 * time.Minute, timeout: time.Minute}
+	s := &store{location: where, retryFor: 2 * time.Minute, timeout: time.Minute}
 	for _, option := range options {
 		option(s)
 	}
@@ -75,8 +75,8 @@ func Open(ctx context.Context, url string, options ...Option) (checkpoint.Store,
 }
 
 func (s *store) connect(ctx context.Context) error {
-	if s.retryLimit < 0 || s.timeout <= 0 {
-		return fmt.Errorf("the retry limit (%v) must not be negative, and the request timeout (%v) must be positive", s.retryLimit, s.timeout)
+	if s.retryFor < 0 || s.timeout <= 0 {
+		return fmt.Errorf("WithRetryFor (%v) must not be negative, and WithRequestTimeout (%v) must be positive", s.retryFor, s.timeout)
 	}
 	if s.config == nil {
 		cfg, err := config.LoadDefaultConfig(ctx)

@@ -263,7 +263,7 @@ func TestOpenSaysWhatIsWrong(t *testing.T) {
 			return nil, r.Context().Err()
 		},
 	} {
-		_, err := Open(t.Context(), url, through(n), WithLogger(quiet), WithRetryLimit(time.Millisecond), WithRequestTimeout(300*time.Millisecond))
+		_, err := Open(t.Context(), url, through(n), WithLogger(quiet), WithRetryFor(time.Millisecond), WithRequestTimeout(300*time.Millisecond))
 		require.ErrorContains(t, err, want)
 	}
 	onEachService(t, func(t *testing.T, s service) {
@@ -323,7 +323,7 @@ func TestURLs(t *testing.T) {
 		"s3://b/":                 "s3://b",
 		"s3://b//x//y/":           "s3://b/x/y",
 		"s3://b/a b/me@host/100%": "s3://b/a b/me@host/100%",
-		"s3://b/x?region=eu-west-1&path_style=false": "s3://b/x",
+		"s3://b/x?region=eu-west-1&path-style=false": "s3://b/x",
 	} {
 		l, err := parseURL(text)
 		require.NoError(t, err)
@@ -335,7 +335,7 @@ func TestURLs(t *testing.T) {
 		"s3://id:hunter2@b/x":         "credentials do not belong",
 		"s3://id:hunter2/z@b/x":       "credentials do not belong",
 		"s3://b?secret=hunter2":       `unknown URL parameter "secret"`,
-		"s3://b?path_style=yes":       "true or false",
+		"s3://b?path-style=yes":       "true or false",
 		"s3://b?endpoint=127.0.0.1:1": "endpoint must look like",
 		"s3://b?endpoint=http://id:hunter2@127.0.0.1:1": "credentials do not belong",
 	} {
@@ -346,7 +346,7 @@ func TestURLs(t *testing.T) {
 }
 
 func FuzzURL(f *testing.F) {
-	f.Add("s3://bucket/a//b/?region=r&endpoint=http://127.0.0.1:1&path_style=1")
+	f.Add("s3://bucket/a//b/?region=r&endpoint=http://127.0.0.1:1&path-style=1")
 	f.Fuzz(func(t *testing.T, text string) {
 		if l, err := parseURL(text); err == nil {
 			again, err := parseURL(l.String())

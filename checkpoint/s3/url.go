@@ -60,14 +60,14 @@ func (l *location) set(name, value string) error {
 	case "endpoint":
 		l.endpoint = value
 		return checkEndpoint(value)
-	case "path_style":
+	case "path-style":
 		on, err := strconv.ParseBool(value)
 		if err != nil {
-			return errors.New("path_style must be true or false")
+			return errors.New("path-style must be true or false")
 		}
 		l.pathStyle = &on
 	default:
-		return fmt.Errorf("unknown URL parameter %q; there are region, endpoint and path_style", name)
+		return fmt.Errorf("unknown URL parameter %q; there are region, endpoint and path-style", name)
 	}
 	return nil
 }
