@@ -41,13 +41,6 @@ func imageOf(key []byte) image {
 	return shortImage(key)
 }
 
-func imageOfString(key string) image {
-	if len(key) > maxShort {
-		return image{maphash.String(longSeed, key), longTag}
-	}
-	return shortImage(key)
-}
-
 // shortImage packs a key with two loads that may overlap, and no loop.
 func shortImage[B string | []byte](key B) image {
 	n := uint(len(key))

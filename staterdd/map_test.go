@@ -180,11 +180,11 @@ func TestShortImagesKeepBytesAndOrder(t *testing.T) {
 	var buf [16]byte
 	for n := range maxShort + 1 {
 		k := imageOf([]byte(text[:n]))
-		assert.Equal(t, k, imageOfString(text[:n]))
+		assert.Equal(t, k, shortImage(text[:n]))
 		assert.Equal(t, text[:n], string(k.shortBytes(&buf)))
 		assert.False(t, k.isFree() || k.isLong())
 	}
-	assert.True(t, imageOfString(text+"f").isLong())
+	assert.True(t, imageOf([]byte(text+"f")).isLong())
 }
 
 func fill(m *Map[int], from, to int, time int64) {

@@ -2,7 +2,9 @@ package staterdd
 
 import (
 	"fmt"
+	"hash/maphash"
 	"math/bits"
+	"reflect"
 	"slices"
 
 	"github.com/trackstate/trackstate/internal/keys"
@@ -27,14 +29,16 @@ type Router[K comparable] struct {
 	codec      *keys.Codec[K]
 	custom     statespec.Partitioner[K]
 	partitions int
-	asString   func(K) string // set if K is string, which is its own encoding
+	text       *raw.Place // set if K is a string, which is its own encoding, placed by hash
 	buf        []byte
 }
 
 // NewRouter returns a router over a number of partitions. custom may be nil.
 func NewRouter[K comparable](codec *keys.Codec[K], custom statespec.Partitioner[K], partitions int) *Router[K] {
 	r := &Router[K]{codec: codec, custom: custom, partitions: partitions}
-	r.asString, _ = any(func(s string) string { return s }).(func(K) string)
+	if key := raw.Root(reflect.TypeFor[K]()); key.Kind == reflect.String && custom == nil {
+		r.text = &key
+	}
 	return r
 }
 
@@ -42,9 +46,13 @@ func NewRouter[K comparable](codec *keys.Codec[K], custom statespec.Partitioner[
 func Route[K comparable, V any](r *Router[K], partitions [][]Record[K, V], key K, value V, offset int64) error {
 	var k image
 	var p int
-	if r.asString != nil && r.custom == nil {
-		s := r.asString(key)
-		k, p = imageOfString(s), r.byHash(xxh3.HashString(s))
+	if r.text != nil {
+		s := raw.Get[string](raw.To(&key), r.text)
+		if p = r.byHash(xxh3.HashString(s)); len(s) <= maxShort {
+			k = shortImage(s)
+		} else {
+			k = image{maphash.String(longSeed, s), longTag}
+		}
 	} else {
 		encoded, at, err := r.Place(key)
 		if err != nil {

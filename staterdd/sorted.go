@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"cmp"
 	"iter"
-	"math/bits"
 	"slices"
 )
 
@@ -59,7 +58,7 @@ func (l *keyList) bytes(k listedKey, buf *[16]byte) []byte {
 
 // sort orders the keys and drops duplicates.
 func (l *keyList) sort() {
-	l.sortPart(l.keys)
+	l.sortPart(l.keys, nil)
 	l.keys = slices.CompactFunc(l.keys, func(a, b listedKey) bool { return a.prefix == b.prefix && l.compare(a, b) == 0 })
 }
 
@@ -73,56 +72,6 @@ func (l *keyList) compare(a, b listedKey) int {
 		return cmp.Compare(a.prefix.tail, b.prefix.tail)
 	}
 	return bytes.Compare(l.long[a.long], l.long[b.long])
-}
-
-// word returns one of the three numbers that a key sorts by, short of its rest.
-func (k *listedKey) word(i int) uint64 {
-	switch i {
-	case 0:
-		return uint64(k.rank) ^ 1<<63
-	case 1:
-		return k.prefix.head
-	}
-	return k.prefix.tail
-}
-
-// leastRadixSort is the fewest keys that pay for a pass over 256 counters.
-const leastRadixSort = 24
-
-// sortPart is an in-place radix sort on the first eight bits in which keys differ.
-func (l *keyList) sortPart(keys []listedKey) {
-	word, differing := -1, uint64(0)
-	for len(keys) >= leastRadixSort && differing == 0 && word < 2 {
-		word++
-		for i, first := 1, keys[0].word(word); i < len(keys); i++ {
-			differing |= keys[i].word(word) ^ first
-		}
-	}
-	if differing == 0 {
-		slices.SortFunc(keys, l.compare)
-		return
-	}
-	shift := max(bits.Len64(differing)-8, 0)
-	var next, end [256]int
-	for i := range keys {
-		end[byte(keys[i].word(word)>>shift)]++
-	}
-	for d := 1; d < len(end); d++ {
-		next[d], end[d] = end[d-1], end[d-1]+end[d]
-	}
-	start := 0
-	for d := range end {
-		for next[d] < end[d] {
-			k := &keys[next[d]]
-			to := &next[byte(k.word(word)>>shift)]
-			*k, keys[*to] = keys[*to], *k
-			*to++
-		}
-		if end[d]-start > 1 {
-			l.sortPart(keys[start:end[d]])
-		}
-		start = end[d]
-	}
 }
 
 // Sorted yields the entries in key order. A key is valid until the next one.
