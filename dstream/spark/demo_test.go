@@ -34,7 +34,7 @@ func TestOnSparkTheDemoGivesWhatItGivesEmbedded(t *testing.T) {
 		require.NoError(t, err)
 		require.NoError(t, listener.Close())
 		wantStdout, wantFiles := run(t, stdin, args...)
-		stdout, files = run(t, stdin, slices.Concat(args, []string{"--spark-master", master, "--ui", listener.Addr().String()})...)
+		stdout, files = run(t, stdin, slices.Concat(args, []string{"--spark-master", master, "--spark-start-timeout", patience.String(), "--ui", listener.Addr().String()})...)
 		require.Equal(t, wantStdout, stdout)
 		require.Equal(t, wantFiles, files)
 		return stdout, files
