@@ -15,9 +15,9 @@ func TestResultsGoThroughKafkaOnce(t *testing.T) {
 	defer fake.Close()
 	url := "kafka://ann:se%2Fcret@" + fake.ListenAddrs()[0] + "/counts?sasl=scram-sha-256"
 	write := []string{"wordcount", "--verbose", "--input", tempFile(t, "a b a\na\n"), "--output", url}
-	resumable := append(write, "--checkpoint-dir", t.TempDir())
+	dir := "--checkpoint-dir=" + t.TempDir()
 	for range 2 {
-		got := demo(t, "", resumable...)
+		got := demo(t, "", append(write, dir)...)
 		require.Equal(t, exitOK, got.status, got.stderr)
 		assert.NotContains(t, got.stderr, "cret")
 	}
