@@ -41,7 +41,8 @@ func (m *Map[S]) sortedWithDisk(list *keyList, yield func([]byte, Entry[S]) bool
 			return
 		}
 	}
-	for len(rest) > 0 && visitListed() {
+	for more := true; more && len(rest) > 0; {
+		more = visitListed()
 	}
 }
 

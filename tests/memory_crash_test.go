@@ -5,7 +5,6 @@ import (
 	"sync/atomic"
 	"syscall"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -24,16 +23,10 @@ func longMemoryTest(t *testing.T) {
 // With a limit of one byte, all state leaves memory between any two keys.
 func TestCrashesAndFaultsChangeNothingWhenAllStateSpills(t *testing.T) {
 	longMemoryTest(t)
-	s := eventfulScenario()
-	s.Options = append(s.Options, spillingAt(1, t.TempDir())...)
-	require.NoError(t, dstreamtest.CheckFaults(s))
-
-	// The crashes grow with the square of the operations, so they go without the sinks.
-	s.Pipeline = func(_ *dstream.Context, in *dstream.DStream[string]) dstream.Stream[string] {
-		return tallyWith(in, tallySpec.Timeout(time.Second).InitialState(map[string]int{"c": 10}))
-	}
-	s.Options = append(spillingAt(1, t.TempDir()), dstream.WithCheckpointMultiplier(3), dstream.WithPartitions(2), dstream.WithSkipBadRecords())
-	require.NoError(t, dstreamtest.CheckCrashes(countStarts(t, s)))
+	eventful, brief, spilling := eventfulScenario(), briefScenario(), spillingAt(1, t.TempDir())
+	eventful.Options, brief.Options = append(eventful.Options, spilling...), append(brief.Options, spilling...)
+	require.NoError(t, dstreamtest.CheckFaults(eventful))
+	require.NoError(t, dstreamtest.CheckCrashes(countStarts(t, brief)))
 }
 
 func TestSpillingAndCrashesChangeNoOutput(t *testing.T) {

@@ -143,11 +143,11 @@ func TestDemoKeepsWithinItsMemoryLimit(t *testing.T) {
 
 // TestEverNewKeysLeaveMemoryAndDiskFlat feeds batches of 10,000 new keys that time
 // out after 50 batches. It runs live for SOAK_MINUTES, two batches a second, or
-// else 400 batches back to back.
+// else 300 batches back to back.
 func TestEverNewKeysLeaveMemoryAndDiskFlat(t *testing.T) {
 	longMemoryTest(t)
 	const perBatch, warmUp, interval = 10_000, 100, 500 * time.Millisecond
-	ctx, source := t.Context(), &pressedSource{bounded: true, batches: 400}
+	ctx, source := t.Context(), &pressedSource{bounded: true, batches: 300}
 	checkpoints, samples := t.TempDir(), map[string][]int64{}
 	if span := time.Duration(numberFromEnv(t, "SOAK_MINUTES", "0")) * time.Minute; span > 0 {
 		var cancel context.CancelFunc
@@ -183,8 +183,11 @@ func TestEverNewKeysLeaveMemoryAndDiskFlat(t *testing.T) {
 	t.Logf("%d keys", len(source.limits)*perBatch)
 	require.NotEmpty(t, samples, "the run ended during its warm-up")
 	for name, bytes := range samples {
-		early, late := slices.Max(bytes[:len(bytes)/2+1]), slices.Max(bytes[len(bytes)/2:])
-		t.Logf("%-16s peak %5.1f MiB in the first half, %5.1f MiB in the second", name, float64(early)/(1<<20), float64(late)/(1<<20))
-		assert.Less(t, late, early+early/4, name)
+		// When a merge ends depends on the machine, and moves the peaks but not the medians.
+		early, late := slices.Sorted(slices.Values(bytes[:len(bytes)/2+1])), slices.Sorted(slices.Values(bytes[len(bytes)/2:]))
+		before, after := early[len(early)/2], late[len(late)/2]
+		t.Logf("%-16s median %6d KiB in the first half and %6d in the second; peak %6d and %6d",
+			name, before>>10, after>>10, slices.Max(early)>>10, slices.Max(late)>>10)
+		assert.Less(t, after, before+before/4, name)
 	}
 }

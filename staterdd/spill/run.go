@@ -174,7 +174,7 @@ func (w *writer) writeExtent() {
 func (w *writer) finish() (*run, error) {
 	r := w.run
 	if r.rows > 0 {
-		for level := 0; level < r.depth-1; level++ { // the depth may yet grow
+		for level := 0; level+1 < r.depth; level++ { // the depth may yet grow
 			w.endBlock(level)
 		}
 		r.root = w.write(r.depth-1, true)

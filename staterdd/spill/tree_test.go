@@ -9,6 +9,7 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"sync"
 	"syscall"
 	"testing"
 
@@ -116,6 +117,38 @@ func TestDiskUseFollowsTheLiveRows(t *testing.T) {
 	info, err := s.file.(*os.File).Stat()
 	require.NoError(t, err)
 	assert.Zero(t, info.Size())
+}
+
+func TestTreesShareAStoreAndReadersATree(t *testing.T) {
+	const keys = 4000
+	s := openStore(t, 1<<10)
+	var trees sync.WaitGroup
+	for id := range 4 {
+		trees.Go(func() {
+			rows, value := s.NewTree(), fmt.Append(nil, "tree ", id)
+			for i := range keys {
+				if assert.NoError(t, rows.Set(numberKey(i*7919%keys), value)); i%200 == 199 {
+					assert.NoError(t, rows.Flush())
+				}
+			}
+			var readers sync.WaitGroup
+			for first := range 3 {
+				readers.Go(func() {
+					c := rows.Rows(nil)
+					defer c.Close()
+					for i := first; i < keys; i += 3 {
+						got, err := c.Find(numberKey(i))
+						assert.NoError(t, err)
+						assert.Equal(t, value, got)
+					}
+				})
+			}
+			readers.Wait()
+			rows.Discard()
+		})
+	}
+	trees.Wait()
+	assert.Zero(t, s.Size())
 }
 
 func TestSinceMarkLeavesOutALargeOlderRun(t *testing.T) {
