@@ -268,7 +268,7 @@ func (c *conversion[OldK, K, OldS, S]) reads(stored checkpoint.Table, exactly bo
 
 func (c *conversion[OldK, K, OldS, S]) leadsTo(into any) error {
 	if _, ok := into.(*staterdd.Table[K, S]); !ok {
-		return fmt.Errorf("its migration returns %v and %v, which are not its key and state types", reflect.TypeFor[K](), reflect.TypeFor[S]())
+		return fmt.Errorf("its migration returns %v and %v, which are not its key and state types; make it return those", reflect.TypeFor[K](), reflect.TypeFor[S]())
 	}
 	return nil
 }

@@ -176,8 +176,9 @@ func WithDrain() Option { return func(c *config) { c.Drain = true } }
 // WithDropState lets the job give up what its checkpoint has under these names,
 // if it cannot be carried over: the state of an operator that is gone or has
 // changed too much, or the position of a source that is gone. What still fits
-// is kept, so the option may stay in the code. One list or map of
-// [TransformWithState] is named "operator/list", and its timers "operator/timers".
+// is kept. Take the option out after the deploy, or a later change that does not
+// fit will drop the state too. One list or map of [TransformWithState] is named
+// "operator/list", and its timers "operator/timers".
 func WithDropState(names ...string) Option {
 	return func(c *config) {
 		for _, name := range names {

@@ -15,6 +15,7 @@ var ErrDiverged = errors.New("the outcome differs from a clean run")
 // Scenario is a job and its input, for [CheckCrashes] and [CheckFaults]. They
 // run it thousands of times, so keep it small: a few batches of a few records,
 // with a low [dstream.WithCheckpointMultiplier] so that they span checkpoints.
+// Few partitions, from [dstream.WithPartitions], make each run cheaper.
 type Scenario[I, O any] struct {
 	// Interval is the batch interval, by default one second. Batch i has time
 	// i × Interval, and a restart takes no time.
