@@ -8,7 +8,7 @@ import (
 )
 
 // SinkInfo tells a sink which job it serves and where that job stands.
-type SinkInfo = scheduler.OutputInfo
+type SinkInfo = scheduler.SinkInfo
 
 // Sink is where a stream's records go. Its methods are called one at a time.
 // It may also have a method Kind() string, which is its default name.

@@ -9,7 +9,7 @@ import (
 // The types in which a [Source] plans its batches.
 type (
 	// SourceInfo tells a source where it stands.
-	SourceInfo = scheduler.InputInfo
+	SourceInfo = scheduler.SourceInfo
 	// Limit caps one source's share of a batch.
 	Limit = scheduler.Limit
 	// Range is what one source contributes to one batch.

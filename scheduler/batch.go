@@ -29,7 +29,7 @@ func (j *Job) runNew(plan *Plan, start batchStart) error {
 	j.acknowledgeInputs()
 	info := BatchInfo{Batch: j.batchOf(plan, false), Delay: start.delay, Processing: time.Since(start.began)}
 	for _, in := range j.inputs {
-		info.Sources = append(info.Sources, SourceInfo{in.Name, in.last.Backlog, in.last.Done, in.last.Total})
+		info.Sources = append(info.Sources, SourceFigures{in.Name, in.last.Backlog, in.last.Done, in.last.Total})
 	}
 	if start.live {
 		backlog := slices.ContainsFunc(j.inputs, func(in *input) bool { return in.last.Backlog })

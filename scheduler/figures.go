@@ -51,7 +51,7 @@ func (j *Job) addRun(info *BatchInfo, run *Run) {
 	info.TimeoutsHeld = run.Plan.Holding()
 	for _, out := range j.graph.Outputs {
 		if run.Plan.Includes(out.Slide) {
-			info.Sinks = append(info.Sinks, SinkInfo{out.Name, out.Count(run)})
+			info.Sinks = append(info.Sinks, SinkFigures{out.Name, out.Count(run)})
 		}
 	}
 	notes := make(map[string][]Note, len(info.Operators))

@@ -153,7 +153,7 @@ type Output struct {
 	Name string
 	// Slide, in milliseconds, is how far apart the output's batches are.
 	Slide int64
-	Open  func(ctx context.Context, info OutputInfo) error
+	Open  func(ctx context.Context, info SinkInfo) error
 	Write func(ctx context.Context, run *Run, batch Batch) error
 	Close func() error
 	// Count returns the records that Write is given, or -1 if they are streamed.

@@ -14,7 +14,7 @@ type Input interface {
 	// Open prepares to go on from info.Position. A mistake that the user has
 	// to mend, such as a missing file, is reported here. ctx lasts until the
 	// job is asked to stop.
-	Open(ctx context.Context, info InputInfo) error
+	Open(ctx context.Context, info SourceInfo) error
 	// Bounded reports whether the input has an end. While all inputs do,
 	// batches run back to back instead of once a tick.
 	Bounded() bool
@@ -26,8 +26,8 @@ type Input interface {
 	Close() error
 }
 
-// InputInfo tells an input where it stands.
-type InputInfo struct {
+// SourceInfo tells an input where it stands.
+type SourceInfo struct {
 	// JobID is new with each fresh checkpoint.
 	JobID string
 	// Name is the input's name within the job.

@@ -40,7 +40,7 @@ func (in *input) isCatchingUp() bool {
 // openInputs opens each source where the last journaled batch left it.
 func (j *Job) openInputs(last *Plan) error {
 	for _, s := range j.graph.Sources {
-		info := InputInfo{
+		info := SourceInfo{
 			JobID: j.id, Name: s.Name, Position: j.progress.Sources[s.Name].Position,
 			Durable: j.store != nil, Interval: j.cfg.Interval,
 			Clock: j.cfg.Clock, Logger: j.cfg.Logger.With("source", s.Name),

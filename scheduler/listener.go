@@ -76,21 +76,21 @@ type BatchInfo struct {
 	// TimeoutsHeld is set while timeouts wait, after downtime, for the backlog
 	// to be read or the grace period to end.
 	TimeoutsHeld bool
-	Sources      []SourceInfo
+	Sources      []SourceFigures
 	Operators    []OperatorInfo
 	// Sinks has the sinks that were given this batch.
-	Sinks []SinkInfo
+	Sinks []SinkFigures
 }
 
-// SinkInfo has one sink's figures for one batch.
-type SinkInfo struct {
+// SinkFigures has one sink's figures for one batch.
+type SinkFigures struct {
 	Name string
 	// Records is -1 for a snapshot, which is streamed and not counted.
 	Records int
 }
 
-// SourceInfo has one source's figures for one batch; see [Range].
-type SourceInfo struct {
+// SourceFigures has one source's figures for one batch; see [Range].
+type SourceFigures struct {
 	Name        string
 	Backlog     bool
 	Done, Total int64

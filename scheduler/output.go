@@ -8,8 +8,8 @@ import (
 	"time"
 )
 
-// OutputInfo tells a sink which job it serves and where that job stands.
-type OutputInfo struct {
+// SinkInfo tells a sink which job it serves and where that job stands.
+type SinkInfo struct {
 	// JobID is new with each fresh checkpoint. Without one, with each run.
 	JobID string
 	// Name is the sink's name within the job.
@@ -40,7 +40,7 @@ func Permanent(err error) error {
 
 func (j *Job) openOutputs(next uint64, inDoubt bool) error {
 	for _, out := range j.graph.Outputs {
-		info := OutputInfo{JobID: j.id, Name: out.Name, Next: next, InDoubt: inDoubt, Logger: j.cfg.Logger.With("sink", out.Name)}
+		info := SinkInfo{JobID: j.id, Name: out.Name, Next: next, InDoubt: inDoubt, Logger: j.cfg.Logger.With("sink", out.Name)}
 		if err := out.Open(j.stopping, info); err != nil {
 			return fmt.Errorf("sink %q: %w", out.Name, err)
 		}

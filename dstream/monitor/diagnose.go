@@ -176,7 +176,7 @@ func (d *doctor) slowness() {
 		}
 	}
 	mean := total / time.Duration(len(d.recent))
-	behind := slices.IndexFunc(d.last.Sources, func(s scheduler.SourceInfo) bool { return s.Backlog })
+	behind := slices.IndexFunc(d.last.Sources, func(s scheduler.SourceFigures) bool { return s.Backlog })
 	if behind >= 0 {
 		d.say(whySlow, "backlog", "Source %q has more input waiting than one batch may take.", d.last.Sources[behind].Name)
 	}

@@ -95,7 +95,7 @@ func (w *Worker) open(ctx context.Context, name string) error {
 	}
 	cfg, sources := w.pipeline.Config, w.pipeline.Graph.Sources
 	input := sources[slices.IndexFunc(sources, func(s *scheduler.Source) bool { return s.Name == name })].Input
-	err := input.Open(context.WithoutCancel(ctx), scheduler.InputInfo{
+	err := input.Open(context.WithoutCancel(ctx), scheduler.SourceInfo{
 		JobID: w.header.JobID, Name: name, Durable: true, ReadOnly: true,
 		Interval: cfg.Interval, Clock: cfg.Clock, Logger: cfg.Logger.With("source", name),
 	})

@@ -53,7 +53,7 @@ type Files struct {
 func NewFiles(path string, cfg Config) *Files { return &Files{cfg: cfg, path: path} }
 
 // Open finds the files and where each was left.
-func (in *Files) Open(_ context.Context, info scheduler.InputInfo) (err error) {
+func (in *Files) Open(_ context.Context, info scheduler.SourceInfo) (err error) {
 	if in.path == "" {
 		return errors.New("the input path is empty; give a file, a directory or a glob")
 	}

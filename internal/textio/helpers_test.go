@@ -78,7 +78,7 @@ func (j *job) stop() {
 func (j *job) open() error {
 	j.stop()
 	j.in = j.build(j.cfg)
-	return j.in.Open(context.Background(), scheduler.InputInfo{
+	return j.in.Open(context.Background(), scheduler.SourceInfo{
 		Position: j.position, Durable: true, Interval: time.Second, Clock: j.clock,
 		Logger: slog.New(slog.NewTextHandler(&j.log, nil)),
 	})

@@ -28,7 +28,7 @@ type Stream struct {
 	check   func() error          // at Open
 	receive func(context.Context) // runs in the background until it is done
 
-	info    scheduler.InputInfo
+	info    scheduler.SourceInfo
 	stop    context.CancelFunc
 	sealed  bool
 	feeds   chan *feed
@@ -138,7 +138,7 @@ func (s *Stream) pump(ctx context.Context, f *feed, r io.ReadCloser) error {
 }
 
 // Open starts to receive.
-func (s *Stream) Open(ctx context.Context, info scheduler.InputInfo) error {
+func (s *Stream) Open(ctx context.Context, info scheduler.SourceInfo) error {
 	if err := s.check(); err != nil || info.ReadOnly {
 		return err
 	}

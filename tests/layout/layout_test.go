@@ -3,6 +3,7 @@
 package layout
 
 import (
+	"maps"
 	"os"
 	"os/exec"
 	"slices"
@@ -71,19 +72,18 @@ func TestCommandsUseOnlyThePublicAPI(t *testing.T) {
 }
 
 func TestClientLibrariesAreLinkedOnlyByThoseWhoAsk(t *testing.T) {
-	deps := func(packages ...string) string {
-		return strings.Join(slices.Concat(list(t, append([]string{"-deps"}, packages...)...)...), "\n")
-	}
-	core := deps("./dstream", "./statespec", "./dstream/dstreamtest")
-	for pkg, library := range map[string]string{
+	libraries := map[string]string{
 		"./dstream/kafka":   "github.com/twmb/",
 		"./dstream/nats":    "github.com/nats-io/",
 		"./dstream/monitor": "github.com/prometheus/",
 		"./checkpoint/s3":   "github.com/aws/",
-	} {
-		assert.Contains(t, deps(pkg), library)
-		assert.NotContains(t, core, library)
+		"./dstream/spark":   module + "/dstream/spark",
+		"./staterdd/spill":  module + "/staterdd/spill",
 	}
-	assert.NotContains(t, core, module+"/staterdd/spill")
-	assert.NotContains(t, core, module+"/dstream/spark")
+	for _, pkg := range slices.AppendSeq([]string{"./dstream", "./statespec", "./dstream/dstreamtest"}, maps.Keys(libraries)) {
+		linked := strings.Join(slices.Concat(list(t, "-deps", pkg)...), "\n")
+		for user, library := range libraries {
+			assert.Equal(t, user == pkg, strings.Contains(linked, library), "whether %s links %s", pkg, library)
+		}
+	}
 }
