@@ -17,7 +17,7 @@ type Option func(*config)
 type config struct {
 	scheduler.Config
 	deadLetter Sink[BadRecord]
-	migrations map[string][]migration
+	migrations map[string][]*migration
 	mistakes   []error
 
 	memoryLimit int64 // 0 for none
@@ -43,7 +43,7 @@ func defaultConfig(interval time.Duration) config {
 			Retries: 5, Backoff: 50 * time.Millisecond,
 			Drop: map[string]bool{}, Logger: slog.New(warningsOnly{slog.Default().Handler()}),
 		},
-		migrations: map[string][]migration{},
+		migrations: map[string][]*migration{},
 	}
 }
 

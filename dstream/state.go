@@ -2,11 +2,11 @@ package dstream
 
 import (
 	"fmt"
+	"reflect"
 	"time"
 
 	"github.com/trackstate/trackstate/checkpoint"
 	"github.com/trackstate/trackstate/internal/keys"
-	"github.com/trackstate/trackstate/internal/schema"
 	"github.com/trackstate/trackstate/scheduler"
 	"github.com/trackstate/trackstate/staterdd"
 )
@@ -98,24 +98,14 @@ func (t *table[K, S]) Reset(partitions int) {
 
 func (t *table[K, S]) Changed(p int) int { return t.Partition(p).Changed() }
 
-// canRead returns why t's types do not suit a stored table.
-func canRead[K comparable, S any](t *staterdd.Table[K, S], stored checkpoint.Table) error {
-	if key := t.Keys.Type(); !schema.Equal(stored.Key, key) {
-		return fmt.Errorf("the key type is %v, but %v was stored", key, stored.Key)
-	}
-	return schema.Compatible(stored.Value, t.States.Type())
+//go:noinline
+func (t *table[K, S]) loader() loader {
+	types := tableTypes{t.Keys.Type(), t.States.Type(), reflect.TypeFor[K](), reflect.TypeFor[S]()}
+	return loader{into: &t.Table, types: types, nested: t.Nested, owner: t.owner, part: t.part}
 }
 
-// restore loads stored rows into t, the partitions side by side.
-func restore[K comparable, S any](t *staterdd.Table[K, S], from scheduler.Stored) error {
-	parts := make([][]*checkpoint.Row, t.NumPartitions())
-	return from.Read(func(rows []checkpoint.Row) error {
-		if err := t.Split(rows, parts); err != nil {
-			return err
-		}
-		return from.Each(len(parts), func(p int) error { return t.Restore(p, parts[p]) })
-	})
-}
+func (t *table[K, S]) Accepts(stored checkpoint.Table) error { return t.loader().accepts(stored) }
+func (t *table[K, S]) Restore(from scheduler.Stored) error   { return t.loader().load(from) }
 
 // clone returns a copy of a state that shares no memory with it.
 func (t *table[K, S]) clone(state S) (S, error) {

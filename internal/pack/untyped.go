@@ -4,6 +4,7 @@ import (
 	"reflect"
 
 	"github.com/trackstate/trackstate/internal/raw"
+	"github.com/trackstate/trackstate/internal/schema"
 )
 
 // Untyped writes the bytes that a [Codec] writes, for a type that is known only
@@ -21,6 +22,9 @@ func NewUntyped(t reflect.Type) (*Untyped, error) {
 	}
 	return &Untyped{plan, compile(plan)}, nil
 }
+
+// Type describes the codec's type.
+func (c *Untyped) Type() schema.Type { return describe(c.plan) }
 
 // Append appends v's encoding to dst.
 func (c *Untyped) Append(dst []byte, v reflect.Value) ([]byte, error) {
