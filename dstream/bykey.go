@@ -41,7 +41,7 @@ func FlatMapValues[K comparable, V, U any](pairs Stream[Pair[K, V]], fn func(V) 
 // Spark equivalent: PairDStreamFunctions.reduceByKey.
 func ReduceByKey[K comparable, V any](pairs Stream[Pair[K, V]], reduce func(V, V) V) *DStream[Pair[K, V]] {
 	in := pairs.stream()
-	return mergeByKey("reduceByKey", combinedByKey(in, unchanged, reduce), unchanged, reduce).needs(reduce != nil)
+	return mergeByKey("reduceByKey", combinedByKey(viewOf(in), unchanged, reduce), unchanged, reduce).needs(reduce != nil)
 }
 
 // CombineByKey is [ReduceByKey] for a result of another type than the values.
@@ -52,7 +52,7 @@ func ReduceByKey[K comparable, V any](pairs Stream[Pair[K, V]], reduce func(V, V
 func CombineByKey[K comparable, V, C any](
 	pairs Stream[Pair[K, V]], create func(V) C, mergeValue func(C, V) C, mergeCombiners func(C, C) C,
 ) *DStream[Pair[K, C]] {
-	out := mergeByKey("combineByKey", combinedByKey(pairs.stream(), create, mergeValue), unchanged, mergeCombiners)
+	out := mergeByKey("combineByKey", combinedByKey(viewOf(pairs.stream()), create, mergeValue), unchanged, mergeCombiners)
 	return out.needs(create != nil && mergeValue != nil && mergeCombiners != nil)
 }
 
@@ -60,7 +60,7 @@ func CombineByKey[K comparable, V, C any](
 //
 // Spark equivalent: PairDStreamFunctions.groupByKey.
 func GroupByKey[K comparable, V any](pairs Stream[Pair[K, V]]) *DStream[Pair[K, []V]] {
-	return mergeByKey("groupByKey", pairs.stream(),
+	return mergeByKey("groupByKey", viewOf(pairs.stream()),
 		func(first V) []V { return []V{first} },
 		func(values []V, next V) []V { return append(values, next) })
 }
@@ -70,19 +70,19 @@ func GroupByKey[K comparable, V any](pairs Stream[Pair[K, V]]) *DStream[Pair[K, 
 //
 // Spark equivalent: DStream.countByValue.
 func CountByValue[T comparable](in Stream[T]) *DStream[Pair[T, int64]] {
-	return mergeByKey("countByValue", countedByValue(in.stream()), unchanged, addCounts)
+	return mergeByKey("countByValue", countedByValue(viewOf(in.stream())), unchanged, addCounts)
 }
 
 // countedByValue is a view of in with each partition's records counted.
-func countedByValue[T comparable](in *DStream[T]) *DStream[Pair[T, int64]] {
-	ones := viewOf(in, func(_ *task, feed func(func(T)), emit func(Pair[T, int64])) {
+func countedByValue[T comparable](in view[T]) view[Pair[T, int64]] {
+	ones := through(in, func(_ *task, feed func(func(T)), emit func(Pair[T, int64])) {
 		feed(func(record T) { emit(Pair[T, int64]{Key: record, Value: 1}) })
 	})
 	return combinedByKey(ones, unchanged, addCounts)
 }
 
 // mergeByKey is the operator that shuffles in and folds each key's values.
-func mergeByKey[K comparable, V, C any](kind string, in *DStream[Pair[K, V]], create func(V) C, merge func(C, V) C) *DStream[Pair[K, C]] {
+func mergeByKey[K comparable, V, C any](kind string, in view[Pair[K, V]], create func(V) C, merge func(C, V) C) *DStream[Pair[K, C]] {
 	v := in.vertex.ssc.newVertex(kind, in.vertex)
 	to := byHash[K](v)
 	records := shuffle(v, in, to)

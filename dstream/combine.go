@@ -62,21 +62,9 @@ func combiner[K comparable, V, C any](t *task, list *keyedList[K, C], create fun
 	}
 }
 
-// viewOf is [fuse] for a step that is part of another operator, and so has no
-// vertex. Exactly one stage of that operator reads the result.
-func viewOf[T, U any](in *DStream[T], step func(t *task, feed func(func(T)), emit func(U))) *DStream[U] {
-	return &DStream[U]{
-		vertex: in.vertex,
-		parts:  func(plan *scheduler.Plan) int { return in.parts(plan) },
-		read: func(t *task, p int, emit func(U)) {
-			step(t, func(each func(T)) { in.read(t, p, each) }, emit)
-		},
-	}
-}
-
 // combinedByKey is a view of in with one record for each key of each partition.
-func combinedByKey[K comparable, V, C any](in *DStream[Pair[K, V]], create func(V) C, merge func(C, V) C) *DStream[Pair[K, C]] {
-	return viewOf(in, func(t *task, feed func(func(Pair[K, V])), emit func(Pair[K, C])) {
+func combinedByKey[K comparable, V, C any](in view[Pair[K, V]], create func(V) C, merge func(C, V) C) view[Pair[K, C]] {
+	return through(in, func(t *task, feed func(func(Pair[K, V])), emit func(Pair[K, C])) {
 		var list keyedList[K, C]
 		add := combiner(t, &list, create, merge)
 		feed(func(pair Pair[K, V]) { add(pair.Key, pair.Value) })
@@ -89,8 +77,8 @@ func combinedByKey[K comparable, V, C any](in *DStream[Pair[K, V]], create func(
 
 // combinedWhole is a view of in with one record for each partition that has
 // any, all under the same key.
-func combinedWhole[T, C any](in *DStream[T], create func(T) C, merge func(C, T) C) *DStream[Pair[wholeKey, C]] {
-	return viewOf(in, func(t *task, feed func(func(T)), emit func(Pair[wholeKey, C])) {
+func combinedWhole[T, C any](in view[T], create func(T) C, merge func(C, T) C) view[Pair[wholeKey, C]] {
+	return through(in, func(t *task, feed func(func(T)), emit func(Pair[wholeKey, C])) {
 		var combined C
 		empty := true
 		feed(func(record T) {

@@ -233,12 +233,12 @@ func (w *partWriter) encode(n int, line func(dst []byte, i int) ([]byte, error))
 	w.sink.encoding.Lock()
 	defer w.sink.encoding.Unlock()
 	for i := range n {
-		piece, err := line(w.piece, i)
-		if err != nil {
+		var err error
+		if w.piece, err = line(w.piece, i); err != nil {
 			w.task.Label = "" // the record in hand is a later one
 			w.task.Fail(fmt.Errorf("encode record %d of partition %d: %w", w.part.Records+i+1, w.task.Index, err))
 		}
-		w.piece = append(piece, '\n')
+		w.piece = append(w.piece, '\n')
 	}
 }
 

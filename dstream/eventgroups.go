@@ -55,7 +55,7 @@ const earliestDeadline = 1
 
 func (d *GroupDStream[K, V, S, E]) seedWith(entries iter.Seq2[mapping.Initial[K, S], error]) *GroupDStream[K, V, S, E] {
 	d.vertex.ssc.mustBeBuilding("InitialState")
-	d.vertex.operator.Seed = func() error { return d.table.seed(entries) }
+	d.vertex.operator.Seed = func() error { return seed(d.table, entries) }
 	return d
 }
 

@@ -92,19 +92,15 @@ func (d *EventDStream[K, V, S, E]) run(in *DStream[Pair[K, V]], body func(*event
 var errNoEventTime = errors.New("a record has lost its event time in an operator that holds records back; call WithWatermark after that operator")
 
 // withEventTimes returns in with each value's event time next to it.
-func withEventTimes[K comparable, V any](in *DStream[Pair[K, V]], required bool) *DStream[Pair[K, timed[V]]] {
-	return &DStream[Pair[K, timed[V]]]{
-		vertex: in.vertex,
-		parts:  func(plan *scheduler.Plan) int { return in.parts(plan) },
-		read: func(t *task, p int, emit func(Pair[K, timed[V]])) {
-			in.read(t, p, func(pair Pair[K, V]) {
-				if required && t.EventTime == scheduler.Never {
-					t.Fail(errNoEventTime)
-				}
-				emit(Pair[K, timed[V]]{Key: pair.Key, Value: timed[V]{pair.Value, t.EventTime}})
-			})
-		},
-	}
+func withEventTimes[K comparable, V any](in *DStream[Pair[K, V]], required bool) view[Pair[K, timed[V]]] {
+	return through(viewOf(in), func(t *task, feed func(func(Pair[K, V])), emit func(Pair[K, timed[V]])) {
+		feed(func(pair Pair[K, V]) {
+			if required && t.EventTime == scheduler.Never {
+				t.Fail(errNoEventTime)
+			}
+			emit(Pair[K, timed[V]]{Key: pair.Key, Value: timed[V]{pair.Value, t.EventTime}})
+		})
+	})
 }
 
 // Name names the operator, so that its state is found again in a checkpoint
@@ -125,11 +121,11 @@ func (d *EventDStream[K, V, S, E]) Checkpoint(interval time.Duration) *EventDStr
 }
 
 // State returns a reader of the operator's state.
-func (d *EventDStream[K, V, S, E]) State() StateReader[K, S] { return d.table.reader() }
+func (d *EventDStream[K, V, S, E]) State() StateReader[K, S] { return readerOf(d.table) }
 
 // StateSnapshots returns the stream that has, in each batch, a copy of every
 // key's state. It costs nothing until an output reads it.
-func (d *EventDStream[K, V, S, E]) StateSnapshots() *DStream[Pair[K, S]] { return d.table.snapshots() }
+func (d *EventDStream[K, V, S, E]) StateSnapshots() *DStream[Pair[K, S]] { return snapshotsOf(d.table) }
 
 // Late returns the stream of the records that the operator dropped as late.
 // Every record that reaches the operator is processed, late or bad.

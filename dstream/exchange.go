@@ -69,11 +69,11 @@ func byHash[K comparable](v *vertex) placement[K] {
 
 // shuffle adds to v a stage that computes in and sorts it by partition, for a
 // later stage of v to read with eachCell.
-func shuffle[K comparable, V any](v *vertex, in *DStream[Pair[K, V]], to placement[K]) exchange[staterdd.Record[K, V]] {
+func shuffle[K comparable, V any](v *vertex, in view[Pair[K, V]], to placement[K]) exchange[staterdd.Record[K, V]] {
 	x := newExchange[staterdd.Record[K, V]]()
 	x.grid.wire = staterdd.RecordWire[K, V]
 	v.addStage(&stage{
-		tasks:   func(plan *scheduler.Plan) int { return in.parts(plan) },
+		tasks:   in.parts,
 		outputs: []outlet{{x.grid, to.count}}, reads: []*vertex{in.vertex},
 		run: func(t *task) {
 			fill(x, t, func(cells [][]staterdd.Record[K, V]) {

@@ -25,7 +25,7 @@ func (t *table[K, S]) LookupText(ctx context.Context, text string) (json.RawMess
 	if err != nil {
 		return nil, false, fmt.Errorf("%w: %w", scheduler.ErrKeySyntax, err)
 	}
-	state, ok, err := StateReader[K, S]{t}.Lookup(ctx, key)
+	state, ok, err := lookup(ctx, t, key)
 	if !ok {
 		return nil, false, err
 	}

@@ -116,7 +116,7 @@ func joinByKey[K comparable, V, W, L, R any](
 	l, r := left.stream(), right.stream()
 	v := l.vertex.ssc.newVertex(kind, l.vertex, r.vertex)
 	to := byHash[K](v)
-	lefts, rights := shuffle(v, l, to), shuffle(v, r, to)
+	lefts, rights := shuffle(v, viewOf(l), to), shuffle(v, viewOf(r), to)
 	return produce(v, to.count, func(t *task, out []Pair[K, Joined[L, R]]) []Pair[K, Joined[L, R]] {
 		var groups keyedList[K, Joined[[]V, []W]]
 		eachShuffled(t, lefts, func(key K, value V) {

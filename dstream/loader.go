@@ -102,13 +102,15 @@ func restore(t rowTable, from scheduler.Stored) error {
 }
 
 // migrations returns those that may be meant for the table's states.
-func (l loader) migrations() []*migration { return l.owner.ssc.cfg.migrations[l.migrationName()] }
+func (l loader) migrations() []*migration {
+	return l.owner.ssc.cfg.migrations[migrationName(l.owner, l.part)]
+}
 
-// migrationName returns what WithMigration calls the table, or "" if it holds
+// migrationName returns what WithMigration calls a table, or "" if it holds
 // nothing of the user's.
-func (l loader) migrationName() string {
-	name := l.owner.id.Name
-	if variable, role, ok := strings.Cut(l.part, "."); ok {
+func migrationName(owner *vertex, part string) string {
+	name := owner.id.Name
+	if variable, role, ok := strings.Cut(part, "."); ok {
 		if name += "/" + variable; role != "list" && role != "map" {
 			return ""
 		}

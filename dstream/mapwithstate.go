@@ -38,9 +38,9 @@ func MapWithState[K comparable, V, S, E any](pairs Stream[Pair[K, V]], spec stat
 	}
 	op := v.keepState()
 	states := newTable[K, S](v, "")
-	states.partitionBy(settings.Partitions, settings.Partitioner)
+	partitionBy(states, settings.Partitions, settings.Partitioner)
 	if settings.Initial != nil {
-		op.Seed = func() error { return states.seed(settings.Initial) }
+		op.Seed = func() error { return seed(states, settings.Initial) }
 	}
 	if timeout := settings.Timeout; timeout != nil {
 		v.require(*timeout == 0 || *timeout >= time.Millisecond, "the timeout is %v; want 0, or 1ms or more", *timeout)
@@ -49,7 +49,7 @@ func MapWithState[K comparable, V, S, E any](pairs Stream[Pair[K, V]], spec stat
 		v.require(!settings.Prompt && settings.OnTimeout == nil, "PromptTimeouts and OnTimeout need a Timeout")
 	}
 
-	records := shuffle(v, in, states.placement())
+	records := shuffle(v, viewOf(in), states.placement())
 	emitted := produce(v, v.partitions, func(t *task, out []E) []E {
 		rdd := staterdd.NewTrackStateRDD(checkedUnderTest(t, spec), states.Keys, states.Partition(t.Index), t.Plan.Time)
 		rdd.Output = out
@@ -129,7 +129,7 @@ func (v *vertex) firstTimeout(plan *scheduler.Plan, stamp int64, timeout time.Du
 }
 
 // partitionBy applies a spec's choice of partitioning, if it made one.
-func (t *table[K, S]) partitionBy(count *int, custom statespec.Partitioner[K]) {
+func partitionBy[K comparable, S any](t *table[K, S], count *int, custom statespec.Partitioner[K]) {
 	op := t.owner.operator
 	switch {
 	case custom != nil:
@@ -144,7 +144,7 @@ func (t *table[K, S]) partitionBy(count *int, custom statespec.Partitioner[K]) {
 
 // seed copies an initial state into the table, each entry with minus its age
 // for a time.
-func (t *table[K, S]) seed(entries iter.Seq2[mapping.Initial[K, S], error]) error {
+func seed[K comparable, S any](t *table[K, S], entries iter.Seq2[mapping.Initial[K, S], error]) error {
 	router := t.Router()
 	put := func(entry mapping.Initial[K, S]) error {
 		if entry.Age < 0 {
@@ -193,8 +193,8 @@ func (d *MapWithStateDStream[K, S, E]) Checkpoint(interval time.Duration) *MapWi
 //
 // Spark equivalent: MapWithStateDStream.stateSnapshots.
 func (d *MapWithStateDStream[K, S, E]) StateSnapshots() *DStream[Pair[K, S]] {
-	return d.table.snapshots()
+	return snapshotsOf(d.table)
 }
 
 // State returns a reader of the operator's state.
-func (d *MapWithStateDStream[K, S, E]) State() StateReader[K, S] { return d.table.reader() }
+func (d *MapWithStateDStream[K, S, E]) State() StateReader[K, S] { return readerOf(d.table) }

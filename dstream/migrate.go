@@ -54,8 +54,8 @@ func (ssc *Context) checkMigrations() {
 			continue
 		}
 		for _, t := range v.operator.Tables {
-			if t, ok := t.(interface{ loader() loader }); ok && t.loader().migrationName() != "" {
-				known[t.loader().migrationName()] = true
+			if t, ok := t.(interface{ partName() string }); ok && migrationName(v, t.partName()) != "" {
+				known[migrationName(v, t.partName())] = true
 			}
 		}
 	}

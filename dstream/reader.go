@@ -20,8 +20,8 @@ import (
 // Spark has no equivalent.
 type StateReader[K comparable, S any] struct{ table *table[K, S] }
 
-// reader returns the reader of a table. Having one is reason to run the job.
-func (t *table[K, S]) reader() StateReader[K, S] {
+// readerOf returns the reader of a table. Having one is reason to run the job.
+func readerOf[K comparable, S any](t *table[K, S]) StateReader[K, S] {
 	ssc := t.owner.ssc
 	ssc.mu.Lock()
 	defer ssc.mu.Unlock()
@@ -30,19 +30,21 @@ func (t *table[K, S]) reader() StateReader[K, S] {
 }
 
 // Lookup returns a key's state, or false if it has none.
-//
-//go:noinline
 func (r StateReader[K, S]) Lookup(ctx context.Context, key K) (state S, ok bool, err error) {
-	err = r.read(ctx, false, func() error {
-		encoded, p, err := r.table.Router().Place(key)
+	return lookup(ctx, r.table, key)
+}
+
+func lookup[K comparable, S any](ctx context.Context, t *table[K, S], key K) (state S, ok bool, err error) {
+	err = readTable(ctx, t, false, func() error {
+		encoded, p, err := t.Router().Place(key)
 		if err == nil {
-			err = r.table.fetch(ctx, p)
+			err = t.fetch(ctx, p)
 		}
 		if err != nil {
 			return err
 		}
-		if entry, _ := r.table.Partition(p).Peek(encoded); entry.Exists {
-			state, err = r.table.clone(entry.State)
+		if entry, _ := t.Partition(p).Peek(encoded); entry.Exists {
+			state, err = t.clone(entry.State)
 			ok = err == nil
 		}
 		return err
@@ -56,7 +58,7 @@ func (r StateReader[K, S]) Lookup(ctx context.Context, key K) (state S, ok bool,
 //go:noinline
 func (r StateReader[K, S]) All(ctx context.Context) iter.Seq2[Pair[K, S], error] {
 	return func(yield func(Pair[K, S], error) bool) {
-		err := r.read(ctx, true, func() error {
+		err := readTable(ctx, r.table, true, func() error {
 			if err := r.table.fetch(ctx, -1); err != nil {
 				return err
 			}
@@ -67,7 +69,7 @@ func (r StateReader[K, S]) All(ctx context.Context) iter.Seq2[Pair[K, S], error]
 				if !entry.Exists {
 					continue
 				}
-				if pair, err := r.table.pair(key, entry.State); err != nil || !yield(pair, nil) {
+				if pair, err := pairOf(r.table, key, entry.State); err != nil || !yield(pair, nil) {
 					return err
 				}
 			}
@@ -79,14 +81,14 @@ func (r StateReader[K, S]) All(ctx context.Context) iter.Seq2[Pair[K, S], error]
 	}
 }
 
-func (r StateReader[K, S]) read(ctx context.Context, scan bool, fn func() error) error {
-	if r.table == nil {
+func readTable[K comparable, S any](ctx context.Context, t *table[K, S], scan bool, fn func() error) error {
+	if t == nil {
 		return fmt.Errorf("%w: the reader is not from a stream's State", ErrNoState)
 	}
-	job, err := r.table.owner.ssc.running()
+	job, err := t.owner.ssc.running()
 	if err != nil {
 		return fmt.Errorf("%w: %w", ErrNoState, err)
 	}
-	defer runtime.KeepAlive(r.table.owner.ssc) // and with it what has spilled
+	defer runtime.KeepAlive(t.owner.ssc) // and with it what has spilled
 	return job.Read(ctx, scan, func() error { return staterdd.Catch(fn) })
 }

@@ -5,7 +5,7 @@ package dstream
 //
 // Spark equivalent: DStream.count.
 func Count[T any](in Stream[T]) *DStream[int64] {
-	out := mergeWhole("count", countedWhole(in.stream()), addCounts, 0)
+	out := mergeWhole("count", countedWhole(viewOf(in.stream())), addCounts, 0)
 	out.vertex.repeats = true
 	return out
 }
@@ -15,17 +15,17 @@ func Count[T any](in Stream[T]) *DStream[int64] {
 //
 // Spark equivalent: DStream.reduce.
 func Reduce[T any](in Stream[T], reduce func(T, T) T) *DStream[T] {
-	return mergeWhole("reduce", combinedWhole(in.stream(), unchanged, reduce), reduce).needs(reduce != nil)
+	return mergeWhole("reduce", combinedWhole(viewOf(in.stream()), unchanged, reduce), reduce).needs(reduce != nil)
 }
 
 // countedWhole is a view of in with the size of each partition that has records.
-func countedWhole[T any](in *DStream[T]) *DStream[Pair[wholeKey, int64]] {
+func countedWhole[T any](in view[T]) view[Pair[wholeKey, int64]] {
 	return combinedWhole(in, func(T) int64 { return 1 }, func(n int64, _ T) int64 { return n + 1 })
 }
 
 // mergeWhole is the operator that reduces its partitions' results to one,
 // starting from the seed if there is one.
-func mergeWhole[T any](kind string, in *DStream[Pair[wholeKey, T]], reduce func(T, T) T, seed ...T) *DStream[T] {
+func mergeWhole[T any](kind string, in view[Pair[wholeKey, T]], reduce func(T, T) T, seed ...T) *DStream[T] {
 	v := in.vertex.ssc.newVertex(kind, in.vertex)
 	to := byHash[wholeKey](v)
 	to.count = onePartition

@@ -7,16 +7,16 @@ import (
 	"github.com/trackstate/trackstate/staterdd"
 )
 
-// snapshots returns the stream of a table's states after each of its operator's
+// snapshotsOf returns the stream of a table's states after each of its operator's
 // batches. It reads the table in place, and so needs no memory of its own.
-func (t *table[K, S]) snapshots() *DStream[Pair[K, S]] {
+func snapshotsOf[K comparable, S any](t *table[K, S]) *DStream[Pair[K, S]] {
 	partition := func(p int) iter.Seq[Pair[K, S]] {
 		return func(yield func(Pair[K, S]) bool) {
 			for key, entry := range t.Partition(p).Sorted() {
 				if !entry.Exists {
 					continue
 				}
-				pair, err := t.pair(key, entry.State)
+				pair, err := pairOf(t, key, entry.State)
 				if err != nil {
 					scheduler.Abort(err)
 				}

@@ -79,6 +79,8 @@ func (t *table[K, S]) placement() placement[K] {
 	return placement[K]{codec: t.Keys, custom: t.Partitioner, count: t.owner.partitions}
 }
 
+func (t *table[K, S]) partName() string { return t.part }
+
 func (t *table[K, S]) name() string {
 	if t.part == "" {
 		return t.owner.id.Name
@@ -115,8 +117,8 @@ func (t *table[K, S]) clone(state S) (S, error) {
 	return t.States.Clone(&state)
 }
 
-// pair returns a decoded key with a copy of its state.
-func (t *table[K, S]) pair(key []byte, state S) (pair Pair[K, S], err error) {
+// pairOf returns a decoded key with a copy of its state.
+func pairOf[K comparable, S any](t *table[K, S], key []byte, state S) (pair Pair[K, S], err error) {
 	if pair.Key, err = t.Keys.Decode(key); err != nil {
 		return pair, err
 	}

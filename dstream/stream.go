@@ -97,6 +97,34 @@ func fuse[T, U any](parent Stream[T], kind string, step func(t *task, feed func(
 	return out
 }
 
+// view is a stream as one stage of an operator reads it, perhaps through steps
+// that are part of that operator and so have no vertex of their own.
+type view[T any] struct {
+	vertex *vertex
+	parts  func(plan *scheduler.Plan) int
+	read   func(t *task, p int, emit func(T))
+}
+
+// viewOf looks up the stream's functions at each call, since share replaces them.
+//
+//go:noinline
+func viewOf[T any](d *DStream[T]) view[T] {
+	return view[T]{
+		vertex: d.vertex,
+		parts:  func(plan *scheduler.Plan) int { return d.parts(plan) },
+		read:   func(t *task, p int, emit func(T)) { d.read(t, p, emit) },
+	}
+}
+
+// through is [fuse] for a view.
+//
+//go:noinline
+func through[T, U any](in view[T], step func(t *task, feed func(func(T)), emit func(U))) view[U] {
+	return view[U]{in.vertex, in.parts, func(t *task, p int, emit func(U)) {
+		step(t, func(each func(T)) { in.read(t, p, each) }, emit)
+	}}
+}
+
 // produce is the primitive for operators that need a stage of their own,
 // because they read a shuffle or keep state. The stage has parts(plan) tasks;
 // each appends its partition of the new stream to out and returns it.

@@ -45,7 +45,7 @@ func UpdateStateByKeyWithTime[K comparable, V, S any](
 	v.repeats = true
 	v.keepState()
 	u := &stateUpdater[K, V, S]{states: newTable[K, S](v, ""), update: update}
-	u.records = shuffle(v, in, u.states.placement())
+	u.records = shuffle(v, viewOf(in), u.states.placement())
 	return &UpdateStateDStream[K, S]{produce(v, v.partitions, u.run).needs(update != nil), u.states}
 }
 
@@ -123,7 +123,7 @@ func (d *UpdateStateDStream[K, S]) InitialStateFrom(states iter.Seq2[Pair[K, S],
 	d.needs(states != nil)
 	d.vertex.operator.Seed = func() error {
 		router := d.table.Router()
-		return d.table.seed(func(yield func(mapping.Initial[K, S], error) bool) {
+		return seed(d.table, func(yield func(mapping.Initial[K, S], error) bool) {
 			for pair, err := range states {
 				if key, p, bad := router.Place(pair.Key); err == nil && bad == nil {
 					if _, taken := d.table.Partition(p).Get(key); taken {
@@ -145,7 +145,7 @@ func (d *UpdateStateDStream[K, S]) InitialStateFrom(states iter.Seq2[Pair[K, S],
 // Spark equivalent: the numPartitions of updateStateByKey.
 func (d *UpdateStateDStream[K, S]) NumPartitions(n int) *UpdateStateDStream[K, S] {
 	d.vertex.ssc.mustBeBuilding("NumPartitions")
-	d.table.partitionBy(&n, nil)
+	partitionBy(d.table, &n, nil)
 	return d
 }
 
@@ -166,4 +166,4 @@ func (d *UpdateStateDStream[K, S]) Checkpoint(interval time.Duration) *UpdateSta
 }
 
 // State returns a reader of the operator's state.
-func (d *UpdateStateDStream[K, S]) State() StateReader[K, S] { return d.table.reader() }
+func (d *UpdateStateDStream[K, S]) State() StateReader[K, S] { return readerOf(d.table) }

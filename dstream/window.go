@@ -51,7 +51,7 @@ func (d *WindowedDStream[T]) Checkpoint(interval time.Duration) *WindowedDStream
 func Window[T any](in Stream[T], length, slide time.Duration) *WindowedDStream[T] {
 	v, span := newWindowVertex("window", in.stream().vertex, length, slide)
 	w := &recordWindow[T]{v: v, span: span, chunks: newTable[windowChunkID, []T](v, ""), due: newExchange[Pair[windowChunkID, []T]]()}
-	arrivals := shuffle(v, viewOf(in.stream(), w.cut), w.chunks.placement())
+	arrivals := shuffle(v, through(viewOf(in.stream()), w.cut), w.chunks.placement())
 	v.addStage(&stage{
 		tasks: v.partitions, outputs: []outlet{{w.due.grid, v.partitions}},
 		run: func(t *task) {

@@ -64,7 +64,7 @@ func newReducingWindow[K comparable, V any](kind string, parent *vertex, funcs w
 
 // windowResults completes the operator. It takes in partial results, whose memory
 // it keeps, and emits what result makes of each key's reduced window.
-func windowResults[K comparable, V, U any](w *reducingWindow[K, V], partials *DStream[Pair[K, V]], result func(K, V) U) *WindowedDStream[U] {
+func windowResults[K comparable, V, U any](w *reducingWindow[K, V], partials view[Pair[K, V]], result func(K, V) U) *WindowedDStream[U] {
 	arrivals := shuffle(w.v, partials, w.panes.placement())
 	return &WindowedDStream[U]{produce(w.v, w.v.partitions, func(t *task, out []U) []U {
 		p := &paneTask[K, V]{

@@ -62,7 +62,7 @@ func ReduceByWindowWithInverse[T any](in Stream[T], reduce, inverse func(T, T) T
 func CountByWindow[T any](in Stream[T], length, slide time.Duration) *WindowedDStream[int64] {
 	funcs := windowFuncs[wholeKey, int64]{reduce: addCounts, inverse: subtractCounts}
 	w := newReducingWindow("countByWindow", in.stream().vertex, funcs, length, slide)
-	return wholeWindowResults(w, countedWhole(in.stream()))
+	return wholeWindowResults(w, countedWhole(viewOf(in.stream())))
 }
 
 // CountByValueAndWindow is [CountByValue] for each [Window]. It keeps only counts.
@@ -71,12 +71,12 @@ func CountByWindow[T any](in Stream[T], length, slide time.Duration) *WindowedDS
 func CountByValueAndWindow[T comparable](in Stream[T], length, slide time.Duration) *WindowedDStream[Pair[T, int64]] {
 	funcs := windowFuncs[T, int64]{addCounts, subtractCounts, func(_ T, n int64) bool { return n != 0 }}
 	w := newReducingWindow("countByValueAndWindow", in.stream().vertex, funcs, length, slide)
-	return keyedWindowResults(w, countedByValue(in.stream()))
+	return keyedWindowResults(w, countedByValue(viewOf(in.stream())))
 }
 
 func reducePairsInWindow[K comparable, V any](pairs Stream[Pair[K, V]], funcs windowFuncs[K, V], length, slide time.Duration) *WindowedDStream[Pair[K, V]] {
 	w := newReducingWindow("reduceByKeyAndWindow", pairs.stream().vertex, funcs, length, slide)
-	copies := viewOf(pairs.stream(), func(_ *task, feed func(func(Pair[K, V])), emit func(Pair[K, V])) {
+	copies := through(viewOf(pairs.stream()), func(_ *task, feed func(func(Pair[K, V])), emit func(Pair[K, V])) {
 		clone := clonerOf(w.panes)
 		feed(func(pair Pair[K, V]) { emit(Pair[K, V]{Key: pair.Key, Value: clone(pair.Value)}) })
 	})
@@ -85,18 +85,18 @@ func reducePairsInWindow[K comparable, V any](pairs Stream[Pair[K, V]], funcs wi
 
 func reduceAllInWindow[T any](in Stream[T], funcs windowFuncs[wholeKey, T], length, slide time.Duration) *WindowedDStream[T] {
 	w := newReducingWindow("reduceByWindow", in.stream().vertex, funcs, length, slide)
-	copies := viewOf(in.stream(), func(_ *task, feed func(func(T)), emit func(T)) {
+	copies := through(viewOf(in.stream()), func(_ *task, feed func(func(T)), emit func(T)) {
 		clone := clonerOf(w.panes)
 		feed(func(record T) { emit(clone(record)) })
 	})
 	return wholeWindowResults(w, combinedWhole(copies, unchanged, funcs.reduce))
 }
 
-func keyedWindowResults[K comparable, V any](w *reducingWindow[K, V], partials *DStream[Pair[K, V]]) *WindowedDStream[Pair[K, V]] {
+func keyedWindowResults[K comparable, V any](w *reducingWindow[K, V], partials view[Pair[K, V]]) *WindowedDStream[Pair[K, V]] {
 	return windowResults(w, partials, func(key K, value V) Pair[K, V] { return Pair[K, V]{Key: key, Value: value} })
 }
 
-func wholeWindowResults[V any](w *reducingWindow[wholeKey, V], partials *DStream[Pair[wholeKey, V]]) *WindowedDStream[V] {
+func wholeWindowResults[V any](w *reducingWindow[wholeKey, V], partials view[Pair[wholeKey, V]]) *WindowedDStream[V] {
 	w.v.operator.Partitions = 1
 	return windowResults(w, partials, func(_ wholeKey, value V) V { return value })
 }

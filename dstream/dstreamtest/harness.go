@@ -11,6 +11,7 @@ package dstreamtest
 import (
 	"context"
 	"errors"
+	"log/slog"
 	"slices"
 	"sync"
 	"testing"
@@ -94,8 +95,9 @@ func (h *Harness[I, O]) must(err error) {
 
 func (h *Harness[I, O]) start() error {
 	r := newRun(h.clock, h.interval)
+	warnings := slog.New(slog.NewTextHandler(h.t.Output(), &slog.HandlerOptions{Level: slog.LevelWarn}))
 	ssc := dstream.NewContext(h.interval, slices.Concat(
-		[]dstream.Option{dstream.WithCheckpointDir(checkpointDir), dstream.WithSinkRetries(5, 0)},
+		[]dstream.Option{dstream.WithCheckpointDir(checkpointDir), dstream.WithSinkRetries(5, 0), dstream.WithLogger(warnings)},
 		h.options,
 		[]dstream.Option{dstream.WithClock(r), dstream.WithListener(r.listener(h.setInfo))},
 	)...)

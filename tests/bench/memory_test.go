@@ -106,7 +106,10 @@ func runZipfWith(b *testing.B, ranks [][]uint32, options ...dstream.Option) (r m
 		total.Update(total.GetOrElse(0) + n)
 		return total.GetOrElse(0), true
 	}).InitialStateFrom(func(yield func(statespec.Initial[string, int64], error) bool) {
-		for rank := uint64(0); rank < keys && yield(statespec.Initial[string, int64]{Key: zipfKey(rank)}, nil); rank++ {
+		for rank := range keys {
+			if !yield(statespec.Initial[string, int64]{Key: zipfKey(rank)}, nil) {
+				return
+			}
 		}
 	})
 	batches := make([][]int, len(ranks))
