@@ -95,7 +95,7 @@ func (h *Harness[I, O]) must(err error) {
 
 func (h *Harness[I, O]) start() error {
 	r := newRun(h.clock, h.interval)
-	warnings := slog.New(slog.NewTextHandler(h.t.Output(), &slog.HandlerOptions{Level: slog.LevelWarn}))
+	warnings := slog.New(slog.NewTextHandler(testLog{h.t}, &slog.HandlerOptions{Level: slog.LevelWarn}))
 	ssc := dstream.NewContext(h.interval, slices.Concat(
 		[]dstream.Option{dstream.WithCheckpointDir(checkpointDir), dstream.WithSinkRetries(5, 0), dstream.WithLogger(warnings)},
 		h.options,

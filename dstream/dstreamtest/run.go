@@ -3,6 +3,7 @@ package dstreamtest
 import (
 	"context"
 	"sync"
+	"testing"
 	"time"
 
 	"github.com/trackstate/trackstate/dstream"
@@ -81,3 +82,8 @@ func (r *run) settle() (ended bool, err error) {
 }
 
 func (r *run) stop() error { return r.ssc.Stop(context.Background()) }
+
+// testLog writes to a test's log.
+type testLog struct{ t testing.TB }
+
+func (l testLog) Write(line []byte) (int, error) { return l.t.Output().Write(line) }
