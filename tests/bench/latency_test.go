@@ -1,7 +1,7 @@
 package bench
 
 import (
-	"math"
+	"fmt"
 	"testing"
 	"time"
 
@@ -17,14 +17,22 @@ type endlessRun struct {
 	checkpoints []dstream.CheckpointInfo
 }
 
-// runEndless loads keys, and then runs batches whose records are spread over
-// spread times as many. An interval of 0 runs them back to back.
-func runEndless(b *testing.B, keys, spread, batches int64, interval time.Duration) (run endlessRun) {
-	w, err := kit.NewWorkload("bigstate", 1, "")
-	require.NoError(b, err)
-	w.Keys, w.Endless = keys, true
-	src := &job.Source{Workload: w, Last: batches, Live: interval > 0, BeforeBatch: func(int64) { w.Keys = keys * spread }}
-	interval = max(interval, time.Millisecond)
+// endless is a variation of bigstate.
+type endless struct {
+	keys, records, batches int64
+	// growing sends half of the records to keys that were not loaded.
+	growing bool
+	// interval is 0 for batches back to back.
+	interval time.Duration
+}
+
+func (e endless) run(b *testing.B) (run endlessRun) {
+	w := &kit.Workload{Bigstate: true, Endless: true, Keys: e.keys, PerBatch: e.records}
+	src := &job.Source{Workload: w, Last: e.batches, Live: e.interval > 0}
+	if e.growing {
+		src.BeforeBatch = func(int64) { w.Keys = 2 * e.keys }
+	}
+	interval := max(e.interval, time.Millisecond)
 	ssc := dstream.NewContext(interval, dstream.WithCheckpointDir(b.TempDir()), dstream.WithListener(dstream.Listener{
 		OnBatch: func(info dstream.BatchInfo) {
 			if info.Number > kit.WarmUp {
@@ -57,7 +65,7 @@ func (r endlessRun) lateness(first, last uint64) (ms []float64) {
 // that the tables grow, and for long enough that segments are merged.
 func BenchmarkSpike(b *testing.B) {
 	for b.Loop() {
-		run, merged := runEndless(b, 5_000_000, 2, 600, 100*time.Millisecond), int64(0)
+		run, merged := endless{keys: 5_000_000, records: 10_000, batches: 600, growing: true, interval: 100 * time.Millisecond}.run(b), int64(0)
 		for _, saved := range run.checkpoints {
 			merged += saved.MergedBytes
 		}
@@ -75,12 +83,16 @@ func BenchmarkSpike(b *testing.B) {
 // BenchmarkShortInterval runs bigstate live at 10 ms, and counts the missed ticks.
 func BenchmarkShortInterval(b *testing.B) {
 	const interval = 10 * time.Millisecond
-	for b.Loop() {
-		run := runEndless(b, 1_000_000, 1, 2000, interval)
-		ticks := run.batches[len(run.batches)-1].Time.Sub(run.batches[0].Time)/interval + 1
-		b.ReportMetric(100*float64(len(run.batches))/float64(ticks), "%-ticks-held")
-		b.ReportMetric(kit.Percentile(run.lateness(0, 9), 50), "late-ms-p50")
-		b.ReportMetric(kit.Percentile(run.lateness(0, 9), 99), "late-ms-p99")
+	for _, records := range []int64{1000, 10_000} {
+		b.Run(fmt.Sprint("records=", records), func(b *testing.B) {
+			for b.Loop() {
+				run := endless{keys: 1_000_000, records: records, batches: 2000, interval: interval}.run(b)
+				ticks := run.batches[len(run.batches)-1].Time.Sub(run.batches[0].Time)/interval + 1
+				b.ReportMetric(100*float64(len(run.batches))/float64(ticks), "%-ticks-held")
+				b.ReportMetric(kit.Percentile(run.lateness(0, 9), 50), "late-ms-p50")
+				b.ReportMetric(kit.Percentile(run.lateness(0, 9), 99), "late-ms-p99")
+			}
+		})
 	}
 }
 
@@ -88,8 +100,8 @@ func BenchmarkShortInterval(b *testing.B) {
 func BenchmarkStateGrowth(b *testing.B) {
 	var small, large, ratios []float64
 	for b.Loop() {
-		few := kit.Percentile(runEndless(b, 1_000_000, 1, 200, 0).lateness(0, 9), 50)
-		many := kit.Percentile(runEndless(b, 20_000_000, 1, 200, 0).lateness(0, 9), 50)
+		few := kit.Percentile(endless{keys: 1_000_000, records: 10_000, batches: 200}.run(b).lateness(0, 9), 50)
+		many := kit.Percentile(endless{keys: 20_000_000, records: 10_000, batches: 200}.run(b).lateness(0, 9), 50)
 		small, large, ratios = append(small, few), append(large, many), append(ratios, many/few)
 	}
 	b.ReportMetric(kit.Percentile(small, 50), "1M-ms")
@@ -101,10 +113,10 @@ func BenchmarkStateGrowth(b *testing.B) {
 // on average, with and without merging, over several rewrites of the whole state.
 func BenchmarkLongRunBytes(b *testing.B) {
 	for b.Loop() {
-		run := runEndless(b, 5_000_000, 1, 3000, 0)
+		run := endless{keys: 5_000_000, records: 10_000, batches: 3000}.run(b)
 		var own, merged, stored float64
 		for _, saved := range run.checkpoints {
-			own, merged, stored = own+float64(saved.Bytes), merged+float64(saved.MergedBytes), math.Max(stored, float64(saved.StoredBytes))
+			own, merged, stored = own+float64(saved.Bytes), merged+float64(saved.MergedBytes), max(stored, float64(saved.StoredBytes))
 		}
 		n := float64(len(run.checkpoints)) * 1e6
 		b.ReportMetric(own/n, "MB/checkpoint")

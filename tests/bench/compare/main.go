@@ -11,6 +11,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"slices"
+	"time"
 
 	"github.com/spf13/pflag"
 	"github.com/trackstate/trackstate/tests/bench/kit"
@@ -19,6 +20,9 @@ import (
 const (
 	script = "tests/bench/run"
 	self   = "trackstate"
+	// settle is the pause after a JVM, which gives back gigabytes of memory and
+	// files. Without it, whichever peer came next stalled for half a second.
+	settle = 10 * time.Second
 )
 
 // results has the runs of each peer on each workload.
@@ -67,6 +71,9 @@ func runAll(peers, workloads []string, runs int, scale string) (results, error) 
 			for _, peer := range peers {
 				if err := all.add(peer, workload, peers[0], args); err != nil {
 					return nil, fmt.Errorf("%s on %s: %w", peer, workload, err)
+				}
+				if peer != self && peer != "gomap" {
+					time.Sleep(settle)
 				}
 			}
 		}

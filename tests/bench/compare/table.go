@@ -43,11 +43,11 @@ var bigstateFigures = []struct {
 }
 
 func (all results) print(peers, workloads []string) {
-	header("Million records a second (trackstate's ratio)", peers)
-	for _, workload := range workloads {
-		if workload != "bigstate" {
-			all.row("`"+workload+"`", workload, peers, throughput, func(own, peer float64) float64 { return own / peer })
+	for i, workload := range slices.DeleteFunc(slices.Clone(workloads), func(w string) bool { return w == "bigstate" }) {
+		if i == 0 {
+			header("Million records a second (trackstate's ratio)", peers)
 		}
+		all.row("`"+workload+"`", workload, peers, throughput, func(own, peer float64) float64 { return own / peer })
 	}
 	if slices.Contains(workloads, "bigstate") {
 		header("`bigstate` (as a multiple of trackstate's)", peers)
