@@ -53,15 +53,16 @@ type dirLines[T any] struct {
 	encode func(dst []byte, record T) ([]byte, error)
 }
 
-func (s dirLines[T]) connectParts(d *DStream[T]) Output { return connectParts(d, s.store, s.encode) }
+func (s dirLines[T]) connectParts(d *DStream[T]) Output {
+	return connectParts(viewOf(d), s.store, s.encode)
+}
 
 // connectParts is connect for a directory sink on a cluster.
-func connectParts[T any](d *DStream[T], to *dirSink, encode func(dst []byte, record T) ([]byte, error)) Output {
-	tasks := func(plan *scheduler.Plan) int { return d.parts(plan) }
-	return (&partedDir{dirSink: to}).connect(d.vertex, tasks, func(t *task, w *partWriter) {
+func connectParts[T any](in view[T], to *dirSink, encode func(dst []byte, record T) ([]byte, error)) Output {
+	return (&partedDir{dirSink: to}).connect(in.vertex, in.parts, func(t *task, w *partWriter) {
 		var chunk []T
 		line := func(dst []byte, i int) ([]byte, error) { return encode(dst, chunk[i]) }
-		d.read(t, t.Index, func(record T) {
+		in.read(t, t.Index, func(record T) {
 			if chunk = append(chunk, record); len(chunk) == partChunk {
 				w.write(len(chunk), line)
 				chunk = chunk[:0]
@@ -72,9 +73,8 @@ func connectParts[T any](d *DStream[T], to *dirSink, encode func(dst []byte, rec
 }
 
 func (s *partedDir) connect(in *vertex, tasks func(*scheduler.Plan) int, write func(*task, *partWriter)) Output {
-	ssc := in.ssc
-	v := ssc.newVertex(s.Kind(), in)
-	v.root, ssc.observed, v.checkWorker = true, true, s.checkShared
+	v := in.ssc.newVertex(s.Kind(), in)
+	v.checkWorker = s.checkShared
 	parts := newExchange[part]()
 	parts.grid.collected = true
 	v.addStage(&stage{tasks: tasks, outputs: []outlet{{parts.grid, nil}}, reads: []*vertex{in}, run: func(t *task) {
@@ -83,21 +83,15 @@ func (s *partedDir) connect(in *vertex, tasks func(*scheduler.Plan) int, write f
 		write(t, w)
 		fill(parts, t, func(cells [][]part) { cells[0] = w.finish(cells[0]) })
 	}})
-	v.register = func() {
-		ssc.graph.Outputs = append(ssc.graph.Outputs, &scheduler.Output{
-			Name: v.id.Name, Slide: v.slide, Open: s.Open, Close: s.close,
-			Count: func(*scheduler.Run) (records int) {
-				for p := range rddOf(parts).All() {
-					records += p.Records
-				}
-				return records
-			},
-			Write: func(_ context.Context, _ *scheduler.Run, batch Batch) error {
-				return s.commitParts(batch.Number, rddOf(parts).Collect())
-			},
-		})
+	count := func() (records int) {
+		for p := range rddOf(parts).All() {
+			records += p.Records
+		}
+		return records
 	}
-	return Output{v}
+	return v.output(s, count, func(_ context.Context, batch Batch) error {
+		return s.commitParts(batch.Number, rddOf(parts).Collect())
+	})
 }
 
 // checkShared looks, on a worker, for the mark that the driver has made.
@@ -164,11 +158,11 @@ func (s *partedDir) list(batch uint64, parts []part) error {
 	return errors.Join(err, f.Sync(), f.Close(), s.fs.SyncDir(s.dir))
 }
 
-func (s *partedDir) close() (err error) {
+func (s *partedDir) Close() (err error) {
 	if !s.unsettled {
 		err = s.sweepParts()
 	}
-	return errors.Join(err, s.Close())
+	return errors.Join(err, s.dirSink.Close())
 }
 
 func (s *dirSink) listOf(batch uint64) string {

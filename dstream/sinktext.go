@@ -57,7 +57,7 @@ func textSaver(store lineStore) textWriter { return writeLines(store, appendText
 
 //go:noinline
 func saveTextParts(v *vertex, parts func(*scheduler.Plan) int, to *dirSink, read func(*task, int, func(any))) Output {
-	return connectParts(&DStream[any]{vertex: v, parts: parts, read: read}, to, appendText)
+	return connectParts(view[any]{v, parts, read}, to, appendText)
 }
 
 func appendText(dst []byte, record any) ([]byte, error) { return fmt.Append(dst, record), nil }
